@@ -1,0 +1,58 @@
+//! Where one image comes from.
+
+use std::path::{Path, PathBuf};
+
+use image::RgbImage;
+
+use crate::{Decoding, Result, decode::decode_file, demo};
+
+/// An image that has not been decoded yet: a file, or one of the embedded demo images.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: Box<str>,
+    origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    File { path: PathBuf, decoding: Decoding },
+    Demo(demo::Tile),
+}
+
+impl Source {
+    /// An image file outside any dataset. Its name is `path` as given.
+    pub fn file(path: impl Into<PathBuf>, decoding: Decoding) -> Self {
+        Source::under(Path::new(""), path.into(), decoding)
+    }
+
+    /// A file named by its path from the dataset's image base.
+    pub(crate) fn under(base: &Path, relative: impl AsRef<Path>, decoding: Decoding) -> Self {
+        let name = relative.as_ref().to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").into();
+        Source { name, origin: Origin::File { path: base.join(relative), decoding } }
+    }
+
+    pub(crate) fn demo(name: String, tile: demo::Tile) -> Self {
+        Source { name: name.into(), origin: Origin::Demo(tile) }
+    }
+
+    /// The path from the dataset's image base, with `/` on every system, so that run records are portable.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Reads the image as 8-bit RGB. The format is taken from the content, not from the extension.
+    pub fn decode(&self) -> Result<RgbImage> {
+        match &self.origin {
+            Origin::File { path, decoding } => decode_file(path, *decoding),
+            Origin::Demo(tile) => Ok(tile.pixels()),
+        }
+    }
+
+    /// The file's path, if nothing is there. A file that we may not look at is not missing: decoding names the cause.
+    pub(crate) fn missing_path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File { path, .. } if matches!(path.try_exists(), Ok(false)) => Some(path),
+            _ => None,
+        }
+    }
+}
