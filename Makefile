@@ -1,0 +1,14 @@
+.PHONY: run test build setup
+
+run: setup
+	cargo run --locked --example base_to_novel
+
+test: setup
+	cargo test --locked
+
+build: setup
+	cargo build --locked --release --bin clipcue
+
+# CUDA=1 or CUDA=0 overrides the choice, which otherwise follows the presence of an NVIDIA driver.
+setup:
+	@CUDA='$(CUDA)' sh scripts/fetch_libtorch.sh
