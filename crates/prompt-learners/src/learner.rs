@@ -1,0 +1,106 @@
+//! What a method has to provide.
+
+use clip_core::{Images, Rng};
+use datasets::Dataset;
+use sae_concepts::Concept;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use crate::{Loss, Result, Setup};
+
+/// How a learner is named, configured and built.
+pub trait Method: Learner + Sized + 'static {
+    /// Its name on the command line and in model files.
+    const NAME: &'static str;
+
+    /// Its default recipes, as TOML: see [`Recipe`](crate::Recipe).
+    const RECIPES: &'static str = "";
+
+    /// A struct whose fields are the keys of `--set`, beside those of [`Training`](crate::Training).
+    type Settings: Serialize + DeserializeOwned + Default;
+
+    /// Checks the settings, asks `setup` for the tensors, and prepares the texts of `setup`'s classes.
+    ///
+    /// It is called once for each list of classes, and each call gets the same tensors. It must be cheap, and must
+    /// work with the training data gone: anything else belongs in [`Learner::prepare`].
+    fn new(settings: Self::Settings, setup: &mut Setup) -> Result<Self>;
+
+    /// Whether it can score classes that it was not trained on.
+    fn scores_unseen_classes(_settings: &Self::Settings) -> bool {
+        true
+    }
+}
+
+/// A method's tensors, bound to one list of classes.
+pub trait Learner {
+    /// Computes what does not depend on the images, and returns the function that scores them.
+    fn scorer(&self) -> Scorer<'_>;
+
+    /// The training loss. The default is the cross-entropy of the scorer's logits.
+    fn loss(&mut self, batch: &mut Batch) -> Loss {
+        Loss::default().plus("cross_entropy", 1.0, batch.cross_entropy(&self.scorer()(&batch.images)))
+    }
+
+    /// Called before the first step, without gradients, to derive from the data whatever training needs.
+    fn prepare(&mut self, _data: &Dataset, _rng: &mut Rng) -> Result<Notes> {
+        Ok(Notes::default())
+    }
+
+    /// Called without gradients after each epoch, which counts from 1.
+    fn end_epoch(&mut self, _epoch: usize) {}
+
+    /// Called without gradients after the last epoch.
+    fn end_training(&mut self) {}
+}
+
+/// Scores a batch of images against a learner's classes.
+pub type Scorer<'a> = Box<dyn Fn(&Images) -> Scores + 'a>;
+
+/// The two sides of the logits, which are CLIP's logit scale times their inner products.
+pub struct Scores {
+    /// `[images, width]`
+    pub images: Tensor,
+    /// `[classes, width]`, or `[images, classes, width]` if they depend on the image.
+    pub classes: Tensor,
+}
+
+impl Scores {
+    /// Pairs the two sides.
+    pub fn new(images: &Tensor, classes: &Tensor) -> Self {
+        Self { images: images.shallow_clone(), classes: classes.shallow_clone() }
+    }
+
+    /// `[images, classes]`
+    pub fn logits(&self, scale: f64) -> Tensor {
+        (&self.images * scale).unsqueeze(1).matmul(&self.classes.transpose(-2, -1)).squeeze_dim(1)
+    }
+}
+
+/// The input of one training step.
+pub struct Batch {
+    /// The augmented images.
+    pub images: Images,
+    /// Their classes, `[images]`.
+    pub labels: Tensor,
+    /// CLIP's factor from cosines to logits.
+    pub logit_scale: f64,
+    /// Random numbers that depend only on the run's seed and the step.
+    pub rng: Rng,
+}
+
+impl Batch {
+    /// The mean cross-entropy of `scores` against the labels.
+    pub fn cross_entropy(&self, scores: &Scores) -> Tensor {
+        scores.logits(self.logit_scale).cross_entropy_for_logits(&self.labels)
+    }
+}
+
+/// What a reader of a model or a result should know. It is stored with both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    /// The dictionary that the prompts are made from, strongest first.
+    pub concepts: Vec<Concept>,
+    /// Sentences on choices that were made for the user.
+    pub remarks: Vec<String>,
+}

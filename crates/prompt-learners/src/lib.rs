@@ -1,0 +1,50 @@
+//! Prompt learners for a frozen CLIP, with one trainer and one model file.
+//!
+//! A method implements [`Method`] and [`Learner`], and is named in a [`Registry`]. The registry resolves a
+//! [`Recipe`], which makes a [`Model`]: that trains, scores any list of classes, and saves itself.
+//!
+//! ```no_run
+//! use clip_core::{Clip, Runtime};
+//! use datasets::{Dataset, Role};
+//! use prompt_learners::{Model, Protocol, Registry, Situation};
+//!
+//! let clip = Clip::load("vit-b32", Runtime::default())?;
+//! let data = Dataset::open("demo", None, Role::TrainAndTest)?.with_shots(8, 1);
+//! let situation = Situation { protocol: Protocol::BaseToNovel, dataset: &data.id, shots: 8 };
+//! let recipe = Registry::default().recipe("ipl", situation, &["epochs=5".parse()?])?;
+//! let mut model = Model::new(&clip, recipe, &data, 1)?;
+//! model.train(&data, &mut ())?;
+//! model.save("demo.safetensors".as_ref())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod benchmark;
+mod error;
+mod evaluate;
+mod feed;
+mod learner;
+mod loss;
+pub mod methods;
+mod model;
+mod model_file;
+mod optimizer;
+mod parameters;
+mod recipe;
+mod registry;
+mod settings;
+mod setup;
+mod trainer;
+
+pub use benchmark::{Work, Workload, random_clip};
+pub use error::{Error, Result, within};
+pub use evaluate::{accuracies, frozen_features};
+pub use learner::{Batch, Learner, Method, Notes, Scorer, Scores};
+pub use loss::{Loss, cosine_distance};
+pub use model::Model;
+pub use optimizer::Optimizer;
+pub use parameters::{Affine, Init};
+pub use recipe::{Protocol, Recipe, Situation};
+pub use registry::Registry;
+pub use settings::{Algorithm, Override, Training};
+pub use setup::{Classes, Setup};
+pub use trainer::{Observer, StepRecord};

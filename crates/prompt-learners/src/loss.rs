@@ -1,0 +1,47 @@
+use clip_core::unit;
+use tch::{Device, Kind, Tensor};
+
+/// A weighted sum of named terms. The step log shows each term before its weight.
+#[derive(Default)]
+pub struct Loss {
+    total: Option<Tensor>,
+    figures: Vec<(&'static str, Tensor)>,
+}
+
+impl Loss {
+    /// Adds `weight` times the scalar `term`. With a weight of zero it is only logged.
+    pub fn plus(mut self, name: &'static str, weight: f64, term: Tensor) -> Self {
+        if weight != 0.0 {
+            let weighted = &term * weight;
+            self.total = Some(self.total.map_or(weighted.shallow_clone(), |total| total + weighted));
+        }
+        self.logging(name, term)
+    }
+
+    /// Logs a scalar that is no part of the sum.
+    pub fn logging(mut self, name: &'static str, figure: Tensor) -> Self {
+        self.figures.push((name, figure.detach().to_kind(Kind::Float)));
+        self
+    }
+
+    /// The sum, if any term has a weight.
+    pub fn total(&self) -> Option<&Tensor> {
+        self.total.as_ref()
+    }
+
+    /// The sum, named `loss`, and then every figure. They cross from the device in one transfer.
+    pub fn read(&self) -> Vec<(&'static str, f64)> {
+        let figures = self.figures.iter().map(|(name, figure)| (*name, figure));
+        let (names, values): (Vec<_>, Vec<_>) = self.total.iter().map(|total| ("loss", total)).chain(figures).unzip();
+        if values.is_empty() {
+            return Vec::new();
+        }
+        let values = Tensor::stack(&values, 0).detach().to_device(Device::Cpu);
+        names.into_iter().zip(0..).map(|(name, index)| (name, values.double_value(&[index]))).collect()
+    }
+}
+
+/// One minus the mean cosine between matching rows.
+pub fn cosine_distance(a: &Tensor, b: &Tensor) -> Tensor {
+    1.0 - (unit(a) * unit(b)).sum_dim_intlist(-1, false, None).mean(None)
+}

@@ -1,0 +1,190 @@
+//! IPL ("On the Role of Mechanistic Interpretability for Vision-Language Prompt Learning"): MMRL's tokens, chosen by
+//! attention from a dictionary of the concepts that the task activates most.
+//!
+//! Loss: α·CE(class token) + (1 − α)·CE(representation tokens) + λ·(vision term + text term). The last two keep the
+//! tokens that enter each tower close to what the selector chose.
+
+use std::path::PathBuf;
+
+use clip_core::{Clip, Rng, unit};
+use datasets::Dataset;
+use sae_concepts::{Dictionary, Signal, Splice, Vocabulary};
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use super::representation::{self, Representation};
+use super::selector::Selector;
+use crate::{Affine, Batch, Error, Init, Learner, Loss, Method, Notes, Result, Scorer, Scores, Setup};
+use crate::{cosine_distance, frozen_features, within};
+
+/// Where the dictionary comes from.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    /// SpLiCE over the vocabulary.
+    Splice,
+    /// Random directions, as a control.
+    Random,
+}
+
+/// The settings of [`Ipl`].
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// Those shared with MMRL.
+    #[serde(flatten)]
+    pub shared: representation::Settings,
+    /// λ: the weight of the vision and text terms.
+    pub lambda: f64,
+    /// Whether the image tokens are kept close to the selected ones.
+    pub vision_loss: bool,
+    /// Whether the text tokens keep the selected ones' cosines to each other.
+    pub text_loss: bool,
+    /// Where the dictionary comes from.
+    pub concepts: Source,
+    /// The number of concepts in the dictionary.
+    pub k: usize,
+    /// Whose activations rank the concepts.
+    pub signal: Signal,
+    /// A word list to use in place of the built-in one, with one entry a line.
+    pub vocabulary: Option<PathBuf>,
+    /// The lasso penalty of SpLiCE. Higher gives each image fewer words.
+    pub sparsity: f64,
+    /// The selector's attention heads.
+    pub heads: i64,
+    /// The standard deviation that the queries start with.
+    pub query_deviation: f64,
+    /// The length of the dictionary's rows as the selector sees them.
+    pub concept_scale: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            shared: representation::Settings::default(),
+            lambda: 3.0,
+            vision_loss: true,
+            text_loss: true,
+            concepts: Source::Splice,
+            k: 256,
+            signal: Signal::Unified,
+            vocabulary: None,
+            sparsity: 0.25,
+            heads: 8,
+            query_deviation: 0.02,
+            concept_scale: 1.0,
+        }
+    }
+}
+
+/// Interpretable prompt learning.
+pub struct Ipl {
+    clip: Clip,
+    settings: Settings,
+    representation: Representation,
+    /// Unit directions, padded with zeros to `[k, image width]`.
+    concepts: Tensor,
+    queries: Tensor,
+    selectors: Vec<Selector>,
+    to_image: Vec<Affine>,
+    to_text: Vec<Affine>,
+}
+
+/// Each `[layers, tokens, width]`.
+struct Tokens {
+    selected: Tensor,
+    image: Tensor,
+    text: Tensor,
+}
+
+impl Method for Ipl {
+    const NAME: &'static str = "ipl";
+    const RECIPES: &'static str = include_str!("../../recipes/ipl.toml");
+    type Settings = Settings;
+
+    fn new(settings: Settings, setup: &mut Setup) -> Result<Self> {
+        let sizes = setup.clip.sizes();
+        let width = sizes.image.width;
+        if sizes.joint_width > width {
+            return Err(Error::Unsuitable("IPL needs an image tower at least as wide as the joint space".into()));
+        }
+        if width % within("heads", settings.heads, 1..=width)? != 0 {
+            return Err(Error::setting("heads", format!("{} does not divide the width {width}", settings.heads)));
+        }
+        within("k", settings.k, 1..=65_536)?;
+        within("lambda", settings.lambda, 0.0..=1e6)?;
+        within("sparsity", settings.sparsity, 0.01..=2.0)?;
+        within("query_deviation", settings.query_deviation, 0.0..=1e6)?;
+        within("concept_scale", settings.concept_scale, 0.0..=1e6)?;
+        let representation = Representation::new(settings.shared.clone(), setup)?;
+        let layers = || (0..representation.layers).map(|layer| format!("layers.{layer}"));
+        let query_shape = [settings.shared.tokens as i64, width];
+        Ok(Self {
+            clip: setup.clip.clone(),
+            concepts: setup.state("concepts", &[settings.k as i64, width])?,
+            queries: setup.learned("queries", &query_shape, Init::Normal(settings.query_deviation))?,
+            selectors: layers()
+                .map(|name| Selector::new(setup, &name, width, settings.heads))
+                .collect::<Result<_>>()?,
+            to_image: setup.equal_affines(layers().map(|name| name + ".r2v"), width, width)?,
+            to_text: setup.equal_affines(layers().map(|name| name + ".r2t"), width, sizes.text.width)?,
+            representation,
+            settings,
+        })
+    }
+}
+
+impl Ipl {
+    fn dictionary(&self, data: &Dataset, rng: &mut Rng) -> Result<Dictionary> {
+        let Settings { concepts, k, signal, ref vocabulary, sparsity, .. } = self.settings;
+        if concepts == Source::Random {
+            return Ok(Dictionary::random(k, self.clip.sizes().joint_width, rng));
+        }
+        let vocabulary = vocabulary.as_deref().map_or_else(|| Ok(Vocabulary::built_in()), Vocabulary::read)?;
+        if vocabulary.entries().len() < k {
+            let cause = format!("it is {k}, but the vocabulary has only {} entries", vocabulary.entries().len());
+            return Err(Error::setting("k", cause));
+        }
+        let splice = Splice::new(&self.clip, vocabulary)?;
+        let images = frozen_features(&self.clip, &data.train)?;
+        Ok(splice.dictionary(&images, self.representation.anchors(), signal, k, sparsity))
+    }
+
+    fn tokens(&self) -> Tokens {
+        let concepts = &self.concepts * self.settings.concept_scale;
+        let selected = Vec::from_iter(self.selectors.iter().map(|selector| selector.select(&self.queries, &concepts)));
+        let mapped = |maps: &[Affine]| {
+            Tensor::stack(&Vec::from_iter(maps.iter().zip(&selected).map(|(map, tokens)| map.apply(tokens))), 0)
+        };
+        Tokens { image: mapped(&self.to_image), text: mapped(&self.to_text), selected: Tensor::stack(&selected, 0) }
+    }
+}
+
+impl Learner for Ipl {
+    fn prepare(&mut self, data: &Dataset, rng: &mut Rng) -> Result<Notes> {
+        let Dictionary { concepts, directions } = self.dictionary(data, rng)?;
+        self.concepts.narrow(1, 0, directions.size()[1]).copy_(&directions);
+        Ok(Notes { concepts, ..Notes::default() })
+    }
+
+    fn scorer(&self) -> Scorer<'_> {
+        let tokens = self.tokens();
+        let classes = self.representation.classes(tokens.text.unbind(0));
+        Box::new(move |images| {
+            let features = self.representation.features(tokens.image.unbind(0), images);
+            Scores::new(&self.representation.fuse(&features), &classes)
+        })
+    }
+
+    fn loss(&mut self, batch: &mut Batch) -> Loss {
+        let Tokens { selected, image, text } = self.tokens();
+        let classes = self.representation.classes(text.unbind(0));
+        let features = self.representation.features(image.unbind(0), &batch.images);
+        // The text tokens have another width, so their cosines to each other are compared, not the tokens.
+        let cosines = |tokens: &Tensor| unit(tokens).matmul(&unit(tokens).transpose(1, 2));
+        let weight = |on: bool| if on { self.settings.lambda } else { 0.0 };
+        self.representation
+            .loss(&features, &classes, batch)
+            .plus("vision_loss", weight(self.settings.vision_loss), cosine_distance(&image, &selected))
+            .plus("text_loss", weight(self.settings.text_loss), cosine_distance(&cosines(&text), &cosines(&selected)))
+    }
+}

@@ -1,0 +1,110 @@
+//! SGD and AdamW as PyTorch defines them. tch's own cannot give up their state.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use clip_core::TensorFile;
+use tch::Tensor;
+
+use crate::{Algorithm, Result};
+
+const MOMENTUM: f64 = 0.9;
+const BETAS: (f64, f64) = (0.9, 0.999);
+const EPSILON: f64 = 1e-8;
+
+/// Updates tensors from their gradients.
+pub struct Optimizer {
+    algorithm: Algorithm,
+    weight_decay: f64,
+    slots: Vec<Slot>,
+    steps: u32,
+}
+
+struct Slot {
+    name: String,
+    weights: Tensor,
+    /// SGD's velocity, or AdamW's mean gradient and mean squared gradient.
+    moments: Vec<Tensor>,
+}
+
+impl Optimizer {
+    /// An optimiser for those of `tensors` that require a gradient.
+    pub fn new(algorithm: Algorithm, weight_decay: f64, tensors: &BTreeMap<String, Tensor>) -> Self {
+        let moments = if algorithm == Algorithm::Sgd { 1 } else { 2 };
+        let slots = tensors.iter().filter(|(_, weights)| weights.requires_grad()).map(|(name, weights)| Slot {
+            name: name.clone(),
+            weights: weights.shallow_clone(),
+            moments: (0..moments).map(|_| weights.zeros_like()).collect(),
+        });
+        Self { algorithm, weight_decay, slots: slots.collect(), steps: 0 }
+    }
+
+    /// Whether there is nothing to train.
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Takes one step and clears the gradients. A tensor that no loss has reached is left alone.
+    pub fn step(&mut self, rate: f64) {
+        let _frozen = tch::no_grad_guard();
+        self.steps += 1;
+        let steps = f64::from(self.steps);
+        // tch's `add_` takes no factor, so a scaled sum in one pass is `addcmul_` with a scalar tensor.
+        let scalar = |value: f64| Tensor::from(value as f32);
+        for Slot { weights, moments, .. } in &mut self.slots {
+            let mut gradient = weights.grad();
+            if !gradient.defined() {
+                continue;
+            }
+            match &mut moments[..] {
+                [velocity] => {
+                    *velocity *= MOMENTUM;
+                    *velocity += &gradient;
+                    let _ = velocity.addcmul_(weights, &scalar(self.weight_decay));
+                    let _ = weights.addcmul_(velocity, &scalar(-rate));
+                }
+                [mean, square] => {
+                    let _ = mean.lerp_(&gradient, 1.0 - BETAS.0);
+                    let _ = square.lerp_(&gradient.square_(), 1.0 - BETAS.1);
+                    // The bias corrections move into the two constants, which saves passes over the tensor.
+                    let root_correction = (1.0 - BETAS.1.powf(steps)).sqrt();
+                    let mut divisor = square.sqrt_out(&gradient);
+                    divisor += EPSILON * root_correction;
+                    *weights *= 1.0 - rate * self.weight_decay;
+                    let step = -rate * root_correction / (1.0 - BETAS.0.powf(steps));
+                    let _ = weights.addcmul_(&mean.div_out(&gradient, &divisor), &scalar(step));
+                }
+                _ => unreachable!("{:?} keeps one or two moments", self.algorithm),
+            }
+            let _ = gradient.zero_();
+        }
+    }
+
+    /// Writes the state, by rename.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        Ok(TensorFile::write(path, &self.state(), &self.steps.to_string())?)
+    }
+
+    /// Takes on the state that an optimiser of the same kind, over the same tensors, saved.
+    pub fn restore(&mut self, path: &Path) -> Result<()> {
+        let mut file = TensorFile::read(path)?;
+        let steps = file.metadata().and_then(|steps| steps.parse().ok());
+        let steps = steps.ok_or_else(|| file.error("this is not an optimiser's state"))?;
+        let pairs = self.state().into_iter().map(|(name, moment)| Ok((file.take(&name, &moment.size())?, moment)));
+        let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
+        file.finish()?;
+        pairs.into_iter().for_each(|(saved, mut moment)| moment.copy_(&saved));
+        self.steps = steps;
+        Ok(())
+    }
+
+    fn state(&self) -> BTreeMap<String, Tensor> {
+        let mut state = BTreeMap::new();
+        for Slot { name, moments, .. } in &self.slots {
+            state.extend(
+                moments.iter().zip(1..).map(|(moment, n)| (format!("{name}.moment{n}"), moment.shallow_clone())),
+            );
+        }
+        state
+    }
+}
