@@ -1,0 +1,24 @@
+mod bench;
+mod run;
+
+use anyhow::Result;
+use prompt_learners::Registry;
+
+use crate::options::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Train and test a method under one of the field's protocols
+    Run(run::Arguments),
+    /// Time one training step or one batch of predictions
+    Bench(bench::Arguments),
+}
+
+impl Command {
+    pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
+        match self {
+            Self::Run(arguments) => arguments.execute(registry, output),
+            Self::Bench(arguments) => arguments.execute(registry, output),
+        }
+    }
+}

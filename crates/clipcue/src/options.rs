@@ -1,0 +1,68 @@
+//! The flags that several commands share.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clip_core::{Precision, Runtime};
+use prompt_learners::Override;
+use serde::Serialize;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Backbone")]
+pub struct BackboneOptions {
+    /// vit-b16, vit-b32, vit-l14, a hub id or a folder
+    #[arg(long, default_value = "vit-b16")]
+    pub backbone: String,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// Of the frozen towers: auto, fp32, bf16 or fp16
+    #[arg(long, default_value = "auto")]
+    precision: Precision,
+}
+
+impl BackboneOptions {
+    pub fn runtime(&self) -> Result<Runtime> {
+        Ok(Runtime { precision: self.precision, ..crate::runtime(&self.device)? })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct SettingOptions {
+    /// A TOML file of settings, as `key = value` lines
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Change one setting, such as epochs=5 (repeatable; wins over --config)
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    changes: Vec<Override>,
+}
+
+impl SettingOptions {
+    pub fn overrides(&self) -> Result<Vec<Override>> {
+        let from_file = self.config.as_deref().map(Override::read_all).transpose()?;
+        Ok(from_file.into_iter().flatten().chain(self.changes.iter().cloned()).collect())
+    }
+}
+
+/// Results go to stdout in one form or the other, never both.
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn json(self, record: &impl Serialize) -> Result<()> {
+        if self.json { line(&serde_json::to_string(record)?) } else { Ok(()) }
+    }
+
+    pub fn text(self, text: &str) -> Result<()> {
+        if self.json { Ok(()) } else { line(text) }
+    }
+}
+
+/// `println!` panics when the reader of a pipe has gone.
+fn line(text: &str) -> Result<()> {
+    writeln!(std::io::stdout(), "{text}").context("cannot write the result")
+}

@@ -1,0 +1,56 @@
+use indexmap::IndexMap;
+use sae_concepts::Concept;
+use serde::{Deserialize, Serialize};
+
+use crate::Protocol;
+
+/// Top-1 accuracies in percent, in the order of the tests: `base` and `novel`, `all`, or `source` and each target.
+pub type Accuracies = IndexMap<String, f64>;
+
+/// The result of one run, as its `result.json` holds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The protocol.
+    pub protocol: Protocol,
+    /// The dataset that it trained on.
+    pub dataset: String,
+    /// The method.
+    pub method: String,
+    /// The seed.
+    pub seed: u32,
+    /// The last epoch's accuracies.
+    pub scores: Accuracies,
+    /// Those of the `keep_epoch` setting's epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_epoch: Option<KeptEpoch>,
+    /// Zero-shot CLIP's accuracies on the same images, if they were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zero_shot: Option<Accuracies>,
+    /// Whether the test sets were cut to `test_per_class`, so that the scores do not compare with published ones.
+    pub partial: bool,
+    /// The most test images that a class kept.
+    pub test_per_class: Option<usize>,
+    /// Training images a class. 0 means all.
+    pub shots: usize,
+    /// The backbone's name.
+    pub backbone: String,
+    /// The strongest concepts of the method's dictionary, if it has one.
+    pub concepts: Vec<Concept>,
+    /// Choices that were made for the user.
+    pub remarks: Vec<String>,
+    /// Wall-clock time from the untrained model to the trained one.
+    pub training_seconds: f64,
+    /// Wall-clock time to save and test it.
+    pub testing_seconds: f64,
+    /// Where the run is recorded.
+    pub folder: String,
+}
+
+/// The accuracies of an earlier epoch's model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptEpoch {
+    /// Counted from 1.
+    pub epoch: usize,
+    /// Its accuracies.
+    pub scores: Accuracies,
+}

@@ -1,0 +1,92 @@
+//! One run: train, save, test, record.
+
+use std::time::Instant;
+
+use clip_core::Clip;
+use prompt_learners::{Classes, Learner, Model, Recipe, accuracies};
+
+use crate::record::Record;
+use crate::task::Task;
+use crate::{Accuracies, Experiment, KeptEpoch, Outcome, Result};
+
+/// How many of the dictionary's concepts a result names. The model file has them all.
+const TOP_CONCEPTS: usize = 12;
+
+pub(crate) struct Run {
+    pub task: Task,
+    pub recipe: Recipe,
+    /// Zero-shot CLIP, if it is to be scored too.
+    pub baseline: Option<Recipe>,
+    pub seed: u32,
+}
+
+impl Run {
+    /// Fails now if any test would fail after training.
+    pub fn check(&self, clip: &Clip) -> Result<()> {
+        for recipe in std::iter::once(&self.recipe).chain(&self.baseline) {
+            let model = self.untrained(clip, recipe)?;
+            for test in &self.task.tests {
+                model.learner(&Classes::of(&test.data, test.seen))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn execute(&self, clip: &Clip, experiment: &Experiment) -> Result<Outcome> {
+        let mut record = Record::begin(self, experiment, clip)?;
+        let clock = Instant::now();
+        let mut model = self.untrained(clip, &self.recipe)?;
+        let kept = model.train(&self.task.training, &mut record).inspect_err(|_| {
+            // The steps before a failure show what went wrong, and the failure is the error to report.
+            let _ = record.write_steps();
+        })?;
+        let training_seconds = clock.elapsed().as_secs_f64();
+        let kept = self.recipe.training().keep_epoch.zip(kept);
+        record.write_models(&model, kept.as_ref())?;
+
+        let baseline = self.baseline.as_ref().map(|recipe| self.untrained(clip, recipe)).transpose()?;
+        let models = [Some(&model), kept.as_ref().map(|(_, model)| model), baseline.as_ref()];
+        let mut scores = self.test(clip, &Vec::from_iter(models.into_iter().flatten()))?.into_iter();
+        let mut next_scores = || scores.next().expect("each model has scores");
+        let concepts = model.notes().concepts.iter().filter(|concept| concept.activation > 0.0);
+        let outcome = Outcome {
+            protocol: experiment.protocol,
+            dataset: self.task.training.id.clone(),
+            method: self.recipe.method().into(),
+            seed: self.seed,
+            scores: next_scores(),
+            kept_epoch: kept.map(|(epoch, _)| KeptEpoch { epoch, scores: next_scores() }),
+            zero_shot: baseline.map(|_| next_scores()),
+            partial: experiment.test_per_class.is_some(),
+            test_per_class: experiment.test_per_class,
+            shots: experiment.shots,
+            backbone: clip.name().into(),
+            concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),
+            remarks: model.notes().remarks.clone(),
+            training_seconds,
+            testing_seconds: clock.elapsed().as_secs_f64() - training_seconds,
+            folder: record.folder(),
+        };
+        record.finish(&outcome)?;
+        Ok(outcome)
+    }
+
+    fn untrained(&self, clip: &Clip, recipe: &Recipe) -> Result<Model> {
+        Model::new(clip, recipe.clone(), &self.task.training, self.seed)
+    }
+
+    /// Each model's accuracy on each test.
+    fn test(&self, clip: &Clip, models: &[&Model]) -> Result<Vec<Accuracies>> {
+        let mut scores = vec![Accuracies::new(); models.len()];
+        for test in &self.task.tests {
+            let classes = Classes::of(&test.data, test.seen);
+            let learners: Vec<_> = models.iter().map(|model| model.learner(&classes)).collect::<Result<_>>()?;
+            let learners: Vec<&dyn Learner> = learners.iter().map(AsRef::as_ref).collect();
+            let found = accuracies(clip, &learners, &test.data.test, &format!("Testing on {}", test.name))?;
+            for (scores, accuracy) in scores.iter_mut().zip(found) {
+                scores.insert(test.name.clone(), accuracy);
+            }
+        }
+        Ok(scores)
+    }
+}
