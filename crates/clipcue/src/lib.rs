@@ -4,6 +4,7 @@
 //! gets the whole command line by passing its registry to [`main`].
 
 mod commands;
+mod describe;
 mod options;
 mod progress;
 mod summary;

@@ -1,4 +1,6 @@
 mod bench;
+mod data;
+mod describe;
 mod run;
 
 use anyhow::Result;
@@ -12,6 +14,11 @@ pub enum Command {
     Run(run::Arguments),
     /// Time one training step or one batch of predictions
     Bench(bench::Arguments),
+    /// Ask a chat model for the class descriptions that msgcoop trains with
+    Describe(describe::Arguments),
+    /// Look after datasets
+    #[command(subcommand)]
+    Data(data::Command),
 }
 
 impl Command {
@@ -19,6 +26,8 @@ impl Command {
         match self {
             Self::Run(arguments) => arguments.execute(registry, output),
             Self::Bench(arguments) => arguments.execute(registry, output),
+            Self::Describe(arguments) => arguments.execute(output),
+            Self::Data(command) => command.execute(output),
         }
     }
 }
