@@ -22,7 +22,6 @@ fn main() -> anyhow::Result<()> {
 
     let runtime = clipcue::runtime("auto")?;
     let plan = experiment.plan(&Registry::default(), &runtime)?;
-    let outcomes: Vec<_> = plan.run(&Clip::load(backbone, runtime)?)?.collect::<Result<_, _>>()?;
-    println!("\n{}", clipcue::summary(&outcomes));
+    println!("\n{}", clipcue::summary(&plan.run_all(&Clip::load(backbone, runtime)?)?));
     Ok(())
 }

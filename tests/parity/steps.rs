@@ -8,6 +8,8 @@ use tch::{Kind, Tensor};
 
 use crate::{noise, reference, vit_b16};
 
+const SITUATION: Situation = Situation { protocol: Protocol::BaseToNovel, dataset: "", shots: 16 };
+
 #[derive(Deserialize)]
 struct Step {
     classes: Vec<String>,
@@ -32,9 +34,8 @@ fn check_step(method: &str, settings: &[&str]) {
     let (step, clip) = (reference::<Step>(&format!("steps/{method}")), vit_b16());
     let data = Dataset { classes: step.classes.clone(), ..Dataset::open("demo", None, Role::TrainAndTest).unwrap() };
     let overrides = Vec::from_iter(settings.iter().map(|setting| setting.parse::<Override>().unwrap()));
-    let situation = Situation { protocol: Protocol::BaseToNovel, dataset: "", shots: 16 };
     let model =
-        Model::new(&clip, Registry::default().recipe(method, situation, &overrides).unwrap(), &data, 1).unwrap();
+        Model::new(&clip, Registry::default().recipe(method, SITUATION, &overrides).unwrap(), &data, 1).unwrap();
     let mut learner = model.learner(model.classes()).unwrap();
 
     let mut tensors = model.tensors();
@@ -84,4 +85,51 @@ fn mmrl() {
 #[test]
 fn ipl() {
     check_step("ipl", &["concepts=random"]);
+}
+
+#[test]
+fn coop() {
+    check_step("coop", &["context_init=", "context_tokens=16"]);
+}
+
+#[test]
+fn cocoop() {
+    check_step("cocoop", &[]);
+}
+
+#[test]
+fn kgcoop() {
+    check_step("kgcoop", &[]);
+}
+
+#[test]
+fn msgcoop() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, reference::<serde_json::Value>("steps/msgcoop")["descriptions"].to_string()).unwrap();
+    check_step("msgcoop", &[&format!("descriptions={}", file.path().display())]);
+}
+
+#[test]
+fn maple() {
+    check_step("maple", &[]);
+}
+
+#[test]
+fn promptsrc() {
+    check_step("promptsrc", &[]);
+}
+
+/// The counts follow from the papers' shapes; Do-Prompt's poster gives 4.0M and 7.0M more than its hosts.
+#[test]
+fn trainable_values_are_as_published() {
+    let (clip, data) = (vit_b16(), Dataset::open("demo", None, Role::TrainAndTest).unwrap());
+    let count = |method: &str| -> usize {
+        let recipe = Registry::default().recipe(method, SITUATION, &[]).unwrap();
+        let tensors = Model::new(&clip, recipe, &data, 1).unwrap().tensors();
+        tensors.values().filter(|tensor| tensor.requires_grad()).map(Tensor::numel).sum()
+    };
+    let methods = ["cocoop", "msgcoop", "promptsrc", "maple", "mmrl"];
+    assert_eq!(methods.map(count), [35_360, 8_192, 46_080, 3_555_072, 4_992_256]);
+    assert_eq!(count("doprompt-maple") - count("maple"), 4_075_056);
+    assert_eq!(count("doprompt-mmrl") - count("mmrl"), 6_975_696);
 }

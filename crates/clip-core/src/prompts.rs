@@ -46,8 +46,8 @@ impl Prompts {
         self.as_input && block == 0
     }
 
-    pub(crate) fn has_variants(&self) -> bool {
-        self.tokens.values().any(|tokens| tokens.dim() == 3)
+    pub(crate) fn variants(&self) -> Option<i64> {
+        self.tokens.values().filter(|tokens| tokens.dim() == 3).map(|tokens| tokens.size()[0]).max()
     }
 
     /// The tokens of `block`, as `[1 or variants, slots, width]`.

@@ -8,6 +8,9 @@ use crate::layers::{LayerNorm, Loader};
 use crate::packing::{Groups, Tree, indices};
 use crate::{Clip, Prompts, Result, Text, TowerSizes};
 
+/// Variants go through the blocks in parts of about this many rows, so a batch of images cannot multiply the memory.
+const ROWS_AT_ONCE: usize = 2048;
+
 pub(crate) struct TextTower {
     /// `[vocabulary, width]`
     pub words: Tensor,
@@ -80,23 +83,36 @@ impl Texts {
 
     /// Features `[texts, joint width]`, not normalised; `[variants, texts, joint width]` if the prompts have variants.
     pub fn encode(&self, prompts: &Prompts) -> Tensor {
-        let tower = self.clip.text_tower();
-        let TowerSizes { width, depth } = tower.sizes();
+        let TowerSizes { width, depth } = self.clip.sizes().text;
         let Some(first) = prompts.first_block() else { return self.frozen_features() };
         let slots = prompts.checked_slots(depth, width);
         assert!(slots >= self.slots_needed as i64, "the texts have {} slots, the prompts {slots}", self.slots_needed);
 
+        let Some(variants) = prompts.variants() else {
+            return self.run(first, prompts, |tokens| tokens).squeeze_dim(0);
+        };
+        let at_once = (ROWS_AT_ONCE / self.tree.rows.len()).max(1);
+        let parts = (0..variants).step_by(at_once).map(|start| {
+            self.run(first, prompts, |tokens| {
+                tokens.expand([variants, -1, -1], false).slice(0, start, start + at_once as i64, 1)
+            })
+        });
+        Tensor::cat(&Vec::from_iter(parts), 0)
+    }
+
+    /// The features for the variants that `part` picks from each block's tokens.
+    fn run(&self, first: usize, prompts: &Prompts, part: impl Fn(Tensor) -> Tensor) -> Tensor {
+        let tower = self.clip.text_tower();
         let mut x = self.frozen_state(first);
         for (index, block) in tower.blocks.iter().enumerate().skip(first) {
             if let Some(tokens) = prompts.at(index) {
-                let tokens = tokens.index_select(1, &self.slots);
+                let tokens = part(tokens).index_select(1, &self.slots);
                 let tokens = if prompts.is_input(index) { tokens + &self.slot_positions } else { tokens };
-                let variants = [x.size()[0].max(tokens.size()[0]), -1, -1];
-                x = x.expand(variants, false).index_copy(1, &self.slot_rows, &tokens.expand(variants, false));
+                x = x.expand([tokens.size()[0], -1, -1], false).index_copy(1, &self.slot_rows, &tokens);
             }
-            x = block.apply(&x, if index + 1 == depth { &self.ends } else { &self.all_rows });
+            x = block.apply(&x, if index + 1 == tower.blocks.len() { &self.ends } else { &self.all_rows });
         }
-        if prompts.has_variants() { tower.head(&x) } else { tower.head(&x).squeeze_dim(0) }
+        tower.head(&x)
     }
 
     /// Frozen CLIP's features `[texts, joint width]` of the texts without their slots, not normalised.

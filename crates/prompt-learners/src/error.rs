@@ -85,3 +85,8 @@ pub fn within<T: PartialOrd + Debug>(key: &str, value: T, range: RangeInclusive<
     }
     Err(Error::setting(key, format!("expected {:?} to {:?}, found {value:?}", range.start(), range.end())))
 }
+
+/// The `value` of setting `key`, if it can be a weight, a rate or a scale: not negative, and not absurdly large.
+pub fn weight(key: &str, value: f64) -> Result<f64> {
+    within(key, value, 0.0..=1e6)
+}

@@ -34,13 +34,8 @@ pub fn frozen_features(clip: &Clip, samples: &[Sample]) -> Result<Tensor> {
     per_image(clip, samples, "Encoding images", Images::frozen_features)
 }
 
-/// Joins the rows that `compute` gives for each batch.
-pub(crate) fn per_image(
-    clip: &Clip,
-    samples: &[Sample],
-    title: &str,
-    compute: impl Fn(&Images) -> Tensor,
-) -> Result<Tensor> {
+/// Joins the rows that `compute` gives, without gradients, for each batch of at least one sample.
+pub fn per_image(clip: &Clip, samples: &[Sample], title: &str, compute: impl Fn(&Images) -> Tensor) -> Result<Tensor> {
     let _frozen = tch::no_grad_guard();
     let mut task = clip.runtime().task(title, samples.len());
     let mut rows = Vec::new();

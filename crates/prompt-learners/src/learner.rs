@@ -1,6 +1,6 @@
 //! What a method has to provide.
 
-use clip_core::{Images, Rng};
+use clip_core::{Images, Rng, unit};
 use datasets::Dataset;
 use sae_concepts::Concept;
 use serde::de::DeserializeOwned;
@@ -39,7 +39,7 @@ pub trait Learner {
 
     /// The training loss. The default is the cross-entropy of the scorer's logits.
     fn loss(&mut self, batch: &mut Batch) -> Loss {
-        Loss::default().plus("cross_entropy", 1.0, batch.cross_entropy(&self.scorer()(&batch.images)))
+        batch.classification_loss(&self.scorer()(&batch.images))
     }
 
     /// Called before the first step, without gradients, to derive from the data whatever training needs.
@@ -56,6 +56,11 @@ pub trait Learner {
 
 /// Scores a batch of images against a learner's classes.
 pub type Scorer<'a> = Box<dyn Fn(&Images) -> Scores + 'a>;
+
+/// The scorer of a method that leaves the image tower alone, given its class features `[classes, joint width]`.
+pub fn against_frozen_images(classes: Tensor) -> Scorer<'static> {
+    Box::new(move |images| Scores::new(&unit(&images.frozen_features()), &classes))
+}
 
 /// The two sides of the logits, which are CLIP's logit scale times their inner products.
 pub struct Scores {
@@ -93,6 +98,11 @@ impl Batch {
     /// The mean cross-entropy of `scores` against the labels.
     pub fn cross_entropy(&self, scores: &Scores) -> Tensor {
         scores.logits(self.logit_scale).cross_entropy_for_logits(&self.labels)
+    }
+
+    /// A loss whose first term is that cross-entropy.
+    pub fn classification_loss(&self, scores: &Scores) -> Loss {
+        Loss::default().plus("cross_entropy", 1.0, self.cross_entropy(scores))
     }
 }
 

@@ -19,6 +19,8 @@
 //! ```
 
 mod benchmark;
+mod context;
+mod descriptions;
 mod error;
 mod evaluate;
 mod feed;
@@ -36,10 +38,12 @@ mod setup;
 mod trainer;
 
 pub use benchmark::{Work, Workload, random_clip};
-pub use error::{Error, Result, within};
-pub use evaluate::{accuracies, frozen_features};
-pub use learner::{Batch, Learner, Method, Notes, Scorer, Scores};
-pub use loss::{Loss, cosine_distance};
+pub use context::{Context, ContextSettings};
+pub use descriptions::Descriptions;
+pub use error::{Error, Result, weight, within};
+pub use evaluate::{accuracies, frozen_features, per_image};
+pub use learner::{Batch, Learner, Method, Notes, Scorer, Scores, against_frozen_images};
+pub use loss::{Loss, cosine_distance, divergence};
 pub use model::Model;
 pub use optimizer::Optimizer;
 pub use parameters::{Affine, Init};

@@ -45,3 +45,10 @@ impl Loss {
 pub fn cosine_distance(a: &Tensor, b: &Tensor) -> Tensor {
     1.0 - (unit(a) * unit(b)).sum_dim_intlist(-1, false, None).mean(None)
 }
+
+/// KL(teacher ‖ student) between the softmaxes of logits `[images, classes]`, averaged over the images. The teacher
+/// gets no gradient.
+pub fn divergence(teacher: &Tensor, student: &Tensor) -> Tensor {
+    let (teacher, student) = (teacher.detach().log_softmax(-1, None), student.log_softmax(-1, None));
+    (teacher.exp() * (teacher - student)).sum_dim_intlist(-1, false, None).mean(None)
+}

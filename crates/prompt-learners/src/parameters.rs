@@ -43,6 +43,11 @@ impl Affine {
     pub fn apply(&self, x: &Tensor) -> Tensor {
         x.linear(&self.weight, Some(&self.bias))
     }
+
+    /// Applies each map to its own entry along the first axis of `x`.
+    pub fn apply_each(maps: &[Self], x: &Tensor) -> Vec<Tensor> {
+        maps.iter().zip(x.unbind(0)).map(|(map, x)| map.apply(&x)).collect()
+    }
 }
 
 /// Tensors by name. The trainable ones are those that require a gradient.

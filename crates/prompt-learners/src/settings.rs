@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Result, within};
+use crate::{Error, Result, weight, within};
 
 /// Which optimiser trains a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,9 +76,9 @@ impl Training {
     pub(crate) fn check(&self) -> Result<()> {
         within("epochs", self.epochs, 0..=1_000_000)?;
         within("batch", self.batch, 1..=4096)?;
-        within("learning_rate", self.learning_rate, 0.0..=1e6)?;
-        within("warmup_rate", self.warmup_rate, 0.0..=1e6)?;
-        within("weight_decay", self.weight_decay, 0.0..=1e6)?;
+        weight("learning_rate", self.learning_rate)?;
+        weight("warmup_rate", self.warmup_rate)?;
+        weight("weight_decay", self.weight_decay)?;
         within("min_crop_area", self.min_crop_area, 0.001..=1.0)?;
         self.keep_epoch.map(|epoch| within("keep_epoch", epoch, 1..=self.epochs)).transpose()?;
         match &self.template {

@@ -137,4 +137,9 @@ impl Plan {
         }
         Ok(self.runs.iter().map(move |run| run.execute(clip, &self.experiment)))
     }
+
+    /// Does all the runs, and stops at the first that fails.
+    pub fn run_all(&self, clip: &Clip) -> Result<Vec<Outcome>> {
+        self.run(clip)?.collect()
+    }
 }

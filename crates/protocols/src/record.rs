@@ -40,7 +40,7 @@ impl Record {
             let entry = |sample: &Sample| json!([sample.image.name(), sample.label, training.classes[sample.label]]);
             Vec::from_iter(samples.iter().map(entry))
         };
-        record.write_json("shots.json", &json!({"train": listed(&training.train)}))?;
+        record.write_json("shots.json", &json!({"train": listed(&training.train), "val": listed(&training.val)}))?;
         record.write_steps()?;
         Ok(record)
     }

@@ -143,6 +143,20 @@ proptest! {
 }
 
 #[test]
+fn many_variants_give_what_each_gives_alone() {
+    let (clip, mut rng) = (RandomClip::tiny(["cat"]).build(Runtime::default()).unwrap(), Rng::new("variants", &[]));
+    // A context for each of 40 texts makes 161 rows, so 25 variants go through in three parts.
+    let text = clip.tokenize("a a cat").unwrap();
+    let texts = clip.texts(&Vec::from_iter((0..40).map(|class| text.clone().overwriting(class..class + 1))));
+    let tokens = BTreeMap::from([(0, rng.normal(&[25, 40, 32], 0.5)), (1, rng.normal(&[40, 32], 0.5))]);
+    let tokens = BTreeMap::from_iter(tokens.into_iter().map(|(block, tokens)| (block, tokens.set_requires_grad(true))));
+    let encode =
+        |first: Tensor| texts.encode(&Prompts::at_input(first).and_from_block(1, [tokens[&1].shallow_clone()]));
+    let alone = stack(tokens[&0].unbind(0).into_iter().map(encode));
+    assert_close_with_gradients(&encode(tokens[&0].shallow_clone()), &alone, &tokens, &mut rng);
+}
+
+#[test]
 fn half_precision_keeps_features_close_and_gradients_in_fp32() {
     let pixels = Rng::new("pixels", &[]).normal(&[2, 3, 32, 32], 1.0);
     let outputs = |precision| {

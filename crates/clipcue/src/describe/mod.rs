@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clip_core::{Clip, Text, write_atomically};
-use prompt_learners::Classes;
+use prompt_learners::{Classes, Descriptions};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -103,7 +103,7 @@ impl Describer<'_> {
     }
 
     fn caption(&self, class: &str, description: &str) -> clip_core::Result<Text> {
-        self.clip.tokenize(&format!("a photo of {class}, {description}"))
+        self.clip.tokenize(&Descriptions::text(class, description))
     }
 
     fn notice(&self, message: &str) {

@@ -1,6 +1,9 @@
 //! The command as a user runs it, on a tiny CLIP.
 
 mod bench;
+mod data;
+mod describe;
+mod protocols;
 mod refusals;
 mod run;
 

@@ -15,7 +15,7 @@ use tch::Tensor;
 use super::representation::{self, Representation};
 use super::selector::Selector;
 use crate::{Affine, Batch, Error, Init, Learner, Loss, Method, Notes, Result, Scorer, Scores, Setup};
-use crate::{cosine_distance, frozen_features, within};
+use crate::{cosine_distance, frozen_features, weight, within};
 
 /// Where the dictionary comes from.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,10 +111,10 @@ impl Method for Ipl {
             return Err(Error::setting("heads", format!("{} does not divide the width {width}", settings.heads)));
         }
         within("k", settings.k, 1..=65_536)?;
-        within("lambda", settings.lambda, 0.0..=1e6)?;
+        weight("lambda", settings.lambda)?;
         within("sparsity", settings.sparsity, 0.01..=2.0)?;
-        within("query_deviation", settings.query_deviation, 0.0..=1e6)?;
-        within("concept_scale", settings.concept_scale, 0.0..=1e6)?;
+        weight("query_deviation", settings.query_deviation)?;
+        weight("concept_scale", settings.concept_scale)?;
         let representation = Representation::new(settings.shared.clone(), setup)?;
         let layers = || (0..representation.layers).map(|layer| format!("layers.{layer}"));
         let query_shape = [settings.shared.tokens as i64, width];
@@ -151,11 +151,11 @@ impl Ipl {
 
     fn tokens(&self) -> Tokens {
         let concepts = &self.concepts * self.settings.concept_scale;
-        let selected = Vec::from_iter(self.selectors.iter().map(|selector| selector.select(&self.queries, &concepts)));
-        let mapped = |maps: &[Affine]| {
-            Tensor::stack(&Vec::from_iter(maps.iter().zip(&selected).map(|(map, tokens)| map.apply(tokens))), 0)
-        };
-        Tokens { image: mapped(&self.to_image), text: mapped(&self.to_text), selected: Tensor::stack(&selected, 0) }
+        let selected = self.selectors.iter().map(|selector| selector.select(&self.queries, &concepts));
+        let selected = Tensor::stack(&Vec::from_iter(selected), 0);
+        let [image, text] =
+            [&self.to_image, &self.to_text].map(|maps| Tensor::stack(&Affine::apply_each(maps, &selected), 0));
+        Tokens { selected, image, text }
     }
 }
 
@@ -181,10 +181,10 @@ impl Learner for Ipl {
         let features = self.representation.features(image.unbind(0), &batch.images);
         // The text tokens have another width, so their cosines to each other are compared, not the tokens.
         let cosines = |tokens: &Tensor| unit(tokens).matmul(&unit(tokens).transpose(1, 2));
-        let weight = |on: bool| if on { self.settings.lambda } else { 0.0 };
+        let lambda = |on: bool| if on { self.settings.lambda } else { 0.0 };
         self.representation
             .loss(&features, &classes, batch)
-            .plus("vision_loss", weight(self.settings.vision_loss), cosine_distance(&image, &selected))
-            .plus("text_loss", weight(self.settings.text_loss), cosine_distance(&cosines(&text), &cosines(&selected)))
+            .plus("vision_loss", lambda(self.settings.vision_loss), cosine_distance(&image, &selected))
+            .plus("text_loss", lambda(self.settings.text_loss), cosine_distance(&cosines(&text), &cosines(&selected)))
     }
 }

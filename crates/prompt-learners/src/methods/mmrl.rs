@@ -2,11 +2,13 @@
 //!
 //! Loss: α·CE(class token) + (1 − α)·CE(representation tokens) + λ·(distance from frozen CLIP's features).
 
+use clip_core::Images;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::representation::{self, Representation};
-use crate::{Affine, Batch, Init, Learner, Loss, Method, Result, Scorer, Scores, Setup, within};
+use super::host::{self, Host};
+use super::representation::{self, Features, Representation};
+use crate::{Affine, Batch, Init, Learner, Loss, Method, Result, Scorer, Setup, within};
 
 /// The settings of [`Mmrl`].
 #[derive(Serialize, Deserialize)]
@@ -51,27 +53,53 @@ impl Method for Mmrl {
     }
 }
 
-impl Mmrl {
-    fn mapped(&self, maps: &[Affine]) -> Vec<Tensor> {
-        maps.iter().map(|map| map.apply(&self.tokens)).collect()
+impl Host for Mmrl {
+    type Features = Features;
+
+    const WRAPPED: (&'static str, &'static str) = (
+        "doprompt-mmrl",
+        concat!(
+            include_str!("../../recipes/mmrl.toml"),
+            include_str!("../../recipes/doprompt.toml"),
+            include_str!("../../recipes/doprompt-mmrl.toml")
+        ),
+    );
+
+    fn sources(&self) -> Tensor {
+        self.tokens.expand([self.representation.layers as i64, -1, -1], false)
+    }
+
+    fn classes(&self, sources: &Tensor) -> Tensor {
+        self.representation.classes(Affine::apply_each(&self.to_text, sources))
+    }
+
+    fn features(&self, sources: &Tensor, images: &Images) -> Features {
+        self.representation.features(Affine::apply_each(&self.to_image, sources), images)
+    }
+
+    fn heads<'a>(&self, features: &'a Features) -> Vec<(f64, &'a Tensor)> {
+        self.representation.shares().into_iter().zip([&features.class, &features.rep]).collect()
+    }
+
+    fn fuse(&self, features: &Features) -> Tensor {
+        self.representation.fuse(features)
+    }
+
+    fn loss_of(&self, features: &Features, classes: &Tensor, batch: &Batch) -> Loss {
+        self.representation.loss(features, classes, batch)
+    }
+
+    fn summary(&self, images: &Images) -> Tensor {
+        images.frozen_state(self.representation.first_block()).select(1, 0)
     }
 }
 
 impl Learner for Mmrl {
     fn scorer(&self) -> Scorer<'_> {
-        let classes = self.representation.classes(self.mapped(&self.to_text));
-        Box::new(move |images| {
-            let features = self.representation.features(self.mapped(&self.to_image), images);
-            Scores::new(&self.representation.fuse(&features), &classes)
-        })
+        host::scorer(self)
     }
 
     fn loss(&mut self, batch: &mut Batch) -> Loss {
-        let classes = self.representation.classes(self.mapped(&self.to_text));
-        self.representation.loss(
-            &self.representation.features(self.mapped(&self.to_image), &batch.images),
-            &classes,
-            batch,
-        )
+        host::loss(self, batch)
     }
 }

@@ -7,7 +7,7 @@ use clip_core::{Images, Prompts, Texts, unit};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Batch, Init, Loss, Result, Scores, Setup, cosine_distance, within};
+use crate::{Batch, Init, Loss, Result, Scores, Setup, cosine_distance, weight, within};
 
 /// The settings that MMRL and IPL share.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,9 +43,9 @@ impl Default for Settings {
 }
 
 /// The two unit features of a batch of images, each `[images, joint width]`.
-pub(crate) struct Features {
-    pub class: Tensor,
-    pub rep: Tensor,
+pub struct Features {
+    pub(crate) class: Tensor,
+    pub(crate) rep: Tensor,
 }
 
 pub(crate) struct Representation {
@@ -67,7 +67,7 @@ impl Representation {
         let first = within("first_layer", settings.first_layer, 1..=last)?;
         let tokens = within("tokens", settings.tokens, 1..=256)?;
         within("alpha", settings.alpha, 0.0..=1.0)?;
-        within("anchor_weight", settings.anchor_weight, 0.0..=1e6)?;
+        weight("anchor_weight", settings.anchor_weight)?;
         let texts = Vec::from_iter(setup.templated_texts()?.into_iter().map(|text| text.inserting(0..tokens)));
         let init = Init::Normal((sizes.image.width as f64).powf(-0.5));
         Ok(Self {
@@ -107,12 +107,18 @@ impl Representation {
         self.anchors.get_or_init(|| self.texts.frozen_features())
     }
 
+    /// The weights of the two cross-entropies.
+    pub fn shares(&self) -> [f64; 2] {
+        let Settings { alpha, class_loss, rep_loss, .. } = self.settings;
+        [if class_loss { alpha } else { 0.0 }, if rep_loss { 1.0 - alpha } else { 0.0 }]
+    }
+
     pub fn loss(&self, features: &Features, classes: &Tensor, batch: &Batch) -> Loss {
-        let Settings { alpha, class_loss, rep_loss, anchor_weight, .. } = self.settings;
+        let ([class_share, rep_share], anchor_weight) = (self.shares(), self.settings.anchor_weight);
         let fit = |feature: &Tensor| batch.cross_entropy(&Scores::new(feature, classes));
-        let loss = Loss::default().plus("class_loss", if class_loss { alpha } else { 0.0 }, fit(&features.class)).plus(
+        let loss = Loss::default().plus("class_loss", class_share, fit(&features.class)).plus(
             "rep_loss",
-            if rep_loss { 1.0 - alpha } else { 0.0 },
+            rep_share,
             fit(&features.rep),
         );
         if anchor_weight == 0.0 {

@@ -1,7 +1,10 @@
 //! Methods, training and model files, on a tiny CLIP whose towers differ in width.
 
+mod baselines;
+mod doprompt;
 mod ipl;
 mod model_file;
+mod msgcoop;
 mod optimizer;
 mod recipes;
 mod training;

@@ -26,6 +26,16 @@ fn default_recipes_are_the_published_ones() {
         ("mmrl", BaseToNovel, "imagenet", 16, json!({"epochs": 5, "batch": 32, "optimizer": "adamw"})),
         ("mmrl", FewShot, "stanford_cars", 1, json!({"epochs": 50, "batch": 32, "anchor_weight": 7.0})),
         ("mmrl", DomainGeneralization, "imagenet", 16, json!({"epochs": 1, "anchor_weight": 0.2})),
+        ("doprompt-mmrl", BaseToNovel, "eurosat", 16, json!({"anchor_weight": 0.01, "token_width": 512})),
+        ("doprompt-maple", CrossDataset, "imagenet", 16, json!({"epochs": 2, "depth": 3, "learning_rate": 0.0026})),
+        ("maple", FewShot, "dtd", 16, json!({"epochs": 5, "depth": 9, "context_tokens": 2})),
+        ("promptsrc", FewShot, "eurosat", 16, json!({"epochs": 50, "average_center": 45.0, "average_spread": 5.0})),
+        ("msgcoop", BaseToNovel, "dtd", 16, json!({"epochs": 100, "batch": 128, "contexts": 4})),
+        ("msgcoop", CrossDataset, "imagenet", 16, json!({"epochs": 100, "contexts": 3})),
+        ("coop", BaseToNovel, "dtd", 16, json!({"epochs": 200, "context_init": "a photo of a"})),
+        ("coop", FewShot, "dtd", 4, json!({"epochs": 100, "context_init": "", "context_tokens": 16})),
+        ("coop", FewShot, "imagenet", 16, json!({"epochs": 50})),
+        ("cocoop", CrossDataset, "imagenet", 16, json!({"epochs": 10, "batch": 1})),
     ] {
         let recipe = recipe_in(method, protocol, dataset, shots, &[]).unwrap();
         for (key, value) in expected.as_object().unwrap() {

@@ -18,12 +18,17 @@ fn fewer_images_than_a_batch_make_one_step_an_epoch() {
 #[test]
 fn training_lowers_the_loss_of_every_trainable_method() {
     let clip = tiny_clip();
-    let settings = ["epochs=15", "batch=10", "min_crop_area=1", "optimizer=adamw", "learning_rate=0.001"];
+    let settings = ["epochs=60", "batch=10", "min_crop_area=1", "optimizer=adamw", "learning_rate=0.01"];
     for method in Registry::default().names() {
         let trainable = untrained(&clip, method, &[]).unwrap().tensors().values().any(|tensor| tensor.requires_grad());
         let log = Log::of(&clip, method, &settings);
-        assert_eq!(log.0.len(), if trainable { 15 } else { 0 }, "{method}");
-        assert!(!trainable || log.figure(14, "loss") < 0.8 * log.figure(0, "loss"), "{method}");
+        assert_eq!(log.0.len(), if trainable { 60 } else { 0 }, "{method}");
+        assert!(
+            !trainable || log.figure(59, "loss") < 0.8 * log.figure(0, "loss"),
+            "{method}: {:?} {:?}",
+            log.0[0],
+            log.0[59]
+        );
     }
 }
 

@@ -1,0 +1,27 @@
+//! Trains one model on a source dataset, and tests it on other kinds of pictures of the same classes.
+//!
+//!     cargo run --example domain_generalization METHOD ROOT [SOURCE TARGET...]
+//!
+//! The default is ImageNet to its four variants. Any of them may be a folder of class folders.
+
+use clip_core::Clip;
+use prompt_learners::Registry;
+use protocols::{Experiment, Protocol};
+
+fn main() -> anyhow::Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let (Some(method), Some(root)) = (arguments.next(), arguments.next()) else {
+        anyhow::bail!("usage: domain_generalization METHOD ROOT [SOURCE TARGET...]");
+    };
+    let source = arguments.next().unwrap_or("imagenet".into());
+    let experiment = Experiment {
+        root: Some(root.into()),
+        targets: arguments.collect(),
+        ..Experiment::new(Protocol::DomainGeneralization, &method, &source)
+    };
+
+    let runtime = clipcue::runtime("auto")?;
+    let plan = experiment.plan(&Registry::default(), &runtime)?;
+    println!("\n{}", clipcue::summary(&plan.run_all(&Clip::load("vit-b16", runtime)?)?));
+    Ok(())
+}
