@@ -13,6 +13,9 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// An image cannot be read.
+    #[error(transparent)]
+    Data(#[from] datasets::Error),
     /// The name is not a known backbone, a folder or a hub id.
     #[error("unknown backbone {0:?}: give vit-b16, vit-b32, vit-l14, a hub id (OWNER/NAME) or a folder that exists")]
     UnknownBackbone(String),

@@ -108,7 +108,8 @@ impl Linear {
         // Rows of tokens are already a channels-last picture one pixel wide, so nothing is copied.
         let picture = x.reshape([1, -1, 1, inputs]).permute([0, 3, 1, 2]);
         let filter = self.weight.view([-1, 1, 1, inputs]).permute([0, 3, 1, 2]);
-        let mapped = picture.conv2d(&filter, Some(&self.bias), [1, 1], [0, 0], [1, 1], 1);
+        // Dilating a 1x1 filter changes nothing, but without it libtorch passes oneDNN over when it has one thread.
+        let mapped = picture.conv2d(&filter, Some(&self.bias), [1, 1], [0, 0], [1, 2], 1);
         mapped.permute([0, 2, 3, 1]).reshape([batch, rows, -1])
     }
 }

@@ -1,13 +1,13 @@
 //! What a method has to provide.
 
 use clip_core::{Images, Rng, unit};
-use datasets::Dataset;
+use datasets::{Dataset, Sample};
 use sae_concepts::Concept;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Loss, Result, Setup};
+use crate::{Loss, Result, Selection, Setup};
 
 /// How a learner is named, configured and built.
 pub trait Method: Learner + Sized + 'static {
@@ -45,6 +45,16 @@ pub trait Learner {
     /// Called before the first step, without gradients, to derive from the data whatever training needs.
     fn prepare(&mut self, _data: &Dataset, _rng: &mut Rng) -> Result<Notes> {
         Ok(Notes::default())
+    }
+
+    /// Fails if something that the method builds on, such as a concept source, has seen these test images.
+    fn check_unseen(&self, _test_images: &[Sample]) -> Result<()> {
+        Ok(())
+    }
+
+    /// How its tokens draw on a dictionary of concepts, if they do.
+    fn selection(&self) -> Option<Selection> {
+        None
     }
 
     /// Called without gradients after each epoch, which counts from 1.

@@ -5,7 +5,6 @@ use clip_core::Clip;
 use datasets::{Dataset, Decoding, Sample};
 use tch::{Device, Tensor};
 
-use crate::evaluate::per_image;
 use crate::parameters::Parameters;
 use crate::{Classes, Error, Learner, Notes, Recipe, Result, Setup};
 
@@ -109,7 +108,7 @@ impl Model {
         let _frozen = tch::no_grad_guard();
         let learner = self.learner(&self.classes)?;
         let scorer = learner.scorer();
-        let features = per_image(&self.clip, samples, "Averaging the training images", |images| scorer(images).images)?;
+        let features = self.clip.per_image(samples, "Averaging the training images", |images| scorer(images).images)?;
         let mean = Vec::<f32>::try_from(features.mean_dim(0, false, None).to_device(Device::Cpu));
         self.mean_feature = mean.ok().filter(|mean| mean.iter().all(|x| x.is_finite())).ok_or(Error::NotFinite)?;
         Ok(())

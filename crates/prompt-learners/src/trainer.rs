@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
-use clip_core::{Images, Rng};
+use clip_core::{Crop, Images, Rng};
 use datasets::{Dataset, Sample};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tch::Tensor;
 
-use crate::feed::{self, Crop};
 use crate::{Batch, Error, Learner, Model, Optimizer, Result, Training};
 
 /// One line of the step log.
@@ -100,7 +99,7 @@ impl Model {
         let seed = trainer.seed;
         let jobs = (0..training.epochs)
             .flat_map(|epoch| epoch_jobs(&data.train, training, seed, epoch).take(steps_per_epoch * batch));
-        let mut batches = feed::batches(clip, jobs, batch);
+        let mut batches = clip.batches(jobs, batch);
         let title = format!("Training {}", self.recipe().method());
         let mut task = clip.runtime().task(&title, training.epochs * steps_per_epoch);
         let (mut kept, mut clock) = (None, Instant::now());

@@ -36,6 +36,12 @@ pub struct Outcome {
     pub backbone: String,
     /// The strongest concepts of the method's dictionary, if it has one.
     pub concepts: Vec<Concept>,
+    /// See [`Selection::attention_entropy`](prompt_learners::Selection::attention_entropy).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_entropy: Option<f64>,
+    /// See [`Selection::token_similarity`](prompt_learners::Selection::token_similarity).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_similarity: Option<f64>,
     /// Choices that were made for the user.
     pub remarks: Vec<String>,
     /// Wall-clock time from the untrained model to the trained one.

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use clip_core::Clip;
-use prompt_learners::{Classes, Learner, Model, Recipe, accuracies};
+use prompt_learners::{Classes, Learner, Model, Recipe, Selection, accuracies};
 
 use crate::record::Record;
 use crate::task::Task;
@@ -26,7 +26,7 @@ impl Run {
         for recipe in std::iter::once(&self.recipe).chain(&self.baseline) {
             let model = self.untrained(clip, recipe)?;
             for test in &self.task.tests {
-                model.learner(&Classes::of(&test.data, test.seen))?;
+                model.learner(&Classes::of(&test.data, test.seen))?.check_unseen(&test.data.test)?;
             }
         }
         Ok(())
@@ -49,6 +49,7 @@ impl Run {
         let mut scores = self.test(clip, &Vec::from_iter(models.into_iter().flatten()))?.into_iter();
         let mut next_scores = || scores.next().expect("each model has scores");
         let concepts = model.notes().concepts.iter().filter(|concept| concept.activation > 0.0);
+        let selection = model.learner(model.classes())?.selection();
         let outcome = Outcome {
             protocol: experiment.protocol,
             dataset: self.task.training.id.clone(),
@@ -62,6 +63,8 @@ impl Run {
             shots: experiment.shots,
             backbone: clip.name().into(),
             concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),
+            attention_entropy: selection.as_ref().map(Selection::attention_entropy),
+            token_similarity: selection.as_ref().and_then(Selection::token_similarity),
             remarks: model.notes().remarks.clone(),
             training_seconds,
             testing_seconds: clock.elapsed().as_secs_f64() - training_seconds,

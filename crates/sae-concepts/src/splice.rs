@@ -41,6 +41,16 @@ impl Splice {
         Ok(Self { vocabulary, directions: unit(&(embeddings - &text_mean)), text_mean })
     }
 
+    /// The entries' names.
+    pub fn words(&self) -> &[String] {
+        self.vocabulary.entries()
+    }
+
+    /// Their centred unit directions, `[entries, joint width]`.
+    pub fn directions(&self) -> &Tensor {
+        &self.directions
+    }
+
     /// The `size` concepts with the highest mean lasso weight, or all if there are fewer.
     ///
     /// `images` and `texts` are CLIP features, one a row; the images are centred on their own mean. `sparsity` is

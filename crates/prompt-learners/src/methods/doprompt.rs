@@ -10,9 +10,7 @@ use tch::{Kind, Tensor};
 
 use super::host::Host;
 use super::latent::{Intervention, Posterior, last_image_and_text};
-use crate::{
-    Batch, Learner, Loss, Method, Notes, Result, Scorer, Scores, Setup, divergence, per_image, weight, within,
-};
+use crate::{Batch, Learner, Loss, Method, Notes, Result, Scorer, Scores, Setup, divergence, weight, within};
 
 /// The settings of [`DoPrompt`].
 #[derive(Default, Serialize, Deserialize)]
@@ -136,7 +134,7 @@ impl<H: Host> DoPrompt<H> {
 
 impl<H: Host> Learner for DoPrompt<H> {
     fn prepare(&mut self, data: &Dataset, rng: &mut Rng) -> Result<Notes> {
-        let summaries = per_image(&self.clip, &data.train, "Summing up the images", |images| self.summaries(images))?;
+        let summaries = self.clip.per_image(&data.train, "Summing up the images", |images| self.summaries(images))?;
         self.training_summaries = Some(summaries);
         self.host.prepare(data, rng)
     }

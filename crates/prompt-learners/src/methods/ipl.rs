@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::representation::{self, Representation};
-use super::selector::Selector;
-use crate::{Affine, Batch, Error, Init, Learner, Loss, Method, Notes, Result, Scorer, Scores, Setup};
-use crate::{cosine_distance, frozen_features, weight, within};
+use super::selector::{self, Selector};
+use crate::{Affine, Batch, Error, Learner, Loss, Method, Notes, Result, Scorer, Scores, Selection, Setup};
+use crate::{cosine_distance, weight, within};
 
 /// Where the dictionary comes from.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,12 +49,9 @@ pub struct Settings {
     pub vocabulary: Option<PathBuf>,
     /// The lasso penalty of SpLiCE. Higher gives each image fewer words.
     pub sparsity: f64,
-    /// The selector's attention heads.
-    pub heads: i64,
-    /// The standard deviation that the queries start with.
-    pub query_deviation: f64,
-    /// The length of the dictionary's rows as the selector sees them.
-    pub concept_scale: f64,
+    /// How tokens are made from the dictionary.
+    #[serde(flatten)]
+    pub selector: selector::Settings,
 }
 
 impl Default for Settings {
@@ -69,9 +66,7 @@ impl Default for Settings {
             signal: Signal::Unified,
             vocabulary: None,
             sparsity: 0.25,
-            heads: 8,
-            query_deviation: 0.02,
-            concept_scale: 1.0,
+            selector: selector::Settings::default(),
         }
     }
 }
@@ -83,8 +78,7 @@ pub struct Ipl {
     representation: Representation,
     /// Unit directions, padded with zeros to `[k, image width]`.
     concepts: Tensor,
-    queries: Tensor,
-    selectors: Vec<Selector>,
+    selector: Selector,
     to_image: Vec<Affine>,
     to_text: Vec<Affine>,
 }
@@ -107,24 +101,16 @@ impl Method for Ipl {
         if sizes.joint_width > width {
             return Err(Error::Unsuitable("IPL needs an image tower at least as wide as the joint space".into()));
         }
-        if width % within("heads", settings.heads, 1..=width)? != 0 {
-            return Err(Error::setting("heads", format!("{} does not divide the width {width}", settings.heads)));
-        }
         within("k", settings.k, 1..=65_536)?;
         weight("lambda", settings.lambda)?;
         within("sparsity", settings.sparsity, 0.01..=2.0)?;
-        weight("query_deviation", settings.query_deviation)?;
-        weight("concept_scale", settings.concept_scale)?;
         let representation = Representation::new(settings.shared.clone(), setup)?;
         let layers = || (0..representation.layers).map(|layer| format!("layers.{layer}"));
-        let query_shape = [settings.shared.tokens as i64, width];
+        let shape = [representation.layers as i64, settings.shared.tokens as i64, width];
         Ok(Self {
             clip: setup.clip.clone(),
             concepts: setup.state("concepts", &[settings.k as i64, width])?,
-            queries: setup.learned("queries", &query_shape, Init::Normal(settings.query_deviation))?,
-            selectors: layers()
-                .map(|name| Selector::new(setup, &name, width, settings.heads))
-                .collect::<Result<_>>()?,
+            selector: Selector::new(settings.selector.clone(), setup, shape)?,
             to_image: setup.equal_affines(layers().map(|name| name + ".r2v"), width, width)?,
             to_text: setup.equal_affines(layers().map(|name| name + ".r2t"), width, sizes.text.width)?,
             representation,
@@ -145,14 +131,12 @@ impl Ipl {
             return Err(Error::setting("k", cause));
         }
         let splice = Splice::new(&self.clip, vocabulary)?;
-        let images = frozen_features(&self.clip, &data.train)?;
+        let images = self.clip.encode_images(&data.train)?;
         Ok(splice.dictionary(&images, self.representation.anchors(), signal, k, sparsity))
     }
 
     fn tokens(&self) -> Tokens {
-        let concepts = &self.concepts * self.settings.concept_scale;
-        let selected = self.selectors.iter().map(|selector| selector.select(&self.queries, &concepts));
-        let selected = Tensor::stack(&Vec::from_iter(selected), 0);
+        let (_, selected) = self.selector.select(&self.concepts);
         let [image, text] =
             [&self.to_image, &self.to_text].map(|maps| Tensor::stack(&Affine::apply_each(maps, &selected), 0));
         Tokens { selected, image, text }
@@ -163,7 +147,15 @@ impl Learner for Ipl {
     fn prepare(&mut self, data: &Dataset, rng: &mut Rng) -> Result<Notes> {
         let Dictionary { concepts, directions } = self.dictionary(data, rng)?;
         self.concepts.narrow(1, 0, directions.size()[1]).copy_(&directions);
+        self.selector.start(&self.concepts);
         Ok(Notes { concepts, ..Notes::default() })
+    }
+
+    fn selection(&self) -> Option<Selection> {
+        let _frozen = tch::no_grad_guard();
+        let (attention, tokens) = self.selector.select(&self.concepts);
+        let first_layer = self.settings.shared.first_layer;
+        Some(Selection { first_layer, attention, tokens, concepts: self.concepts.shallow_clone() })
     }
 
     fn scorer(&self) -> Scorer<'_> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
 use super::logistic::{fit, with_bias_input};
-use crate::{Learner, Method, Notes, Result, Scorer, Scores, Setup, frozen_features, within};
+use crate::{Learner, Method, Notes, Result, Scorer, Scores, Setup, within};
 
 /// The powers of ten that the search for γ tries first. The first of the best is refined.
 const COARSE_EXPONENTS: [f64; 7] = [6.0, 4.0, 2.0, 0.0, -2.0, -4.0, -6.0];
@@ -47,7 +47,7 @@ impl Learner for LinearProbe {
     fn prepare(&mut self, data: &Dataset, _: &mut Rng) -> Result<Notes> {
         let encode = |samples: &[Sample]| -> Result<_> {
             let labels = Tensor::from_slice(&Vec::from_iter(samples.iter().map(|sample| sample.label as i64)));
-            Ok((frozen_features(&self.clip, samples)?, labels.to_device(self.clip.device())))
+            Ok((self.clip.encode_images(samples)?, labels.to_device(self.clip.device())))
         };
         let searching = self.gamma.is_none() && !data.val.is_empty();
         let validation =

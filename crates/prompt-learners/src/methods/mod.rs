@@ -1,5 +1,6 @@
 //! The built-in methods. Each module gives its method's objective and settings.
 
+mod attention;
 pub mod cocoop;
 pub mod coop;
 pub mod doprompt;
@@ -14,7 +15,7 @@ pub mod mmrl;
 pub mod msgcoop;
 pub mod promptsrc;
 pub mod representation;
-mod selector;
+pub mod selector;
 pub mod zero_shot;
 
 use crate::Registry;

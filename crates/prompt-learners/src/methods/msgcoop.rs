@@ -11,6 +11,7 @@ use datasets::Dataset;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
+use crate::selection::pairwise_cosines;
 use crate::{Batch, Classes, Context, ContextSettings, Descriptions, Init, Learner, Loss, Method, Notes, Result};
 use crate::{Scorer, Setup, against_frozen_images, cosine_distance, weight, within};
 
@@ -96,13 +97,6 @@ impl MsgCoOp {
 /// Averaging the logits is scoring against the mean of the unit features, which is not normalised again.
 fn averaged(features: &Tensor) -> Scorer<'static> {
     against_frozen_images(unit(features).mean_dim(0, false, None))
-}
-
-/// The cosine between each two entries of the first axis, along the last.
-fn pairwise_cosines(x: &Tensor) -> Tensor {
-    let (x, count) = (unit(x), x.size()[0]);
-    let pairs = Tensor::triu_indices(count, count, 1, (tch::Kind::Int64, x.device()));
-    (x.index_select(0, &pairs.get(0)) * x.index_select(0, &pairs.get(1))).sum_dim_intlist(-1, false, None)
 }
 
 impl Learner for MsgCoOp {

@@ -1,97 +1,101 @@
-//! IPL's selector: multi-head attention from a few queries to the concept dictionary.
+//! How IPL turns its dictionary into each layer's tokens.
 
+use clip_core::unit;
+use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Affine, Init, Result, Setup};
+use super::attention::Attention;
+use crate::{Error, Init, Result, Setup, weight, within};
+
+/// Which selector.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Each token is a weighted mean of concepts, with weights from their cosines to its own learned query.
+    Mixture,
+    /// Multi-head attention with learned key, value and output maps. From its usual start it stays uniform.
+    Paper,
+}
+
+/// The selector's part of IPL's settings.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// Which selector.
+    pub selector: Kind,
+    /// Divides the mixture's cosines. Lower gives each token fewer concepts.
+    pub temperature: f64,
+    /// The paper selector's attention heads.
+    pub heads: i64,
+    /// The standard deviation that the queries start with.
+    pub query_deviation: f64,
+    /// The length of the dictionary's rows as the selector mixes them.
+    pub concept_scale: f64,
+    /// Start at the strongest concepts.
+    pub from_top: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            selector: Kind::Paper,
+            temperature: 0.01,
+            heads: 8,
+            query_deviation: 0.02,
+            concept_scale: 1.0,
+            from_top: false,
+        }
+    }
+}
 
 pub(crate) struct Selector {
-    query: Affine,
-    key: Affine,
-    value: Affine,
-    out: Affine,
-    heads: i64,
+    settings: Settings,
+    /// The paper's `[tokens, width]` serve all layers. The mixture has `[layers, tokens, width]`.
+    queries: Tensor,
+    /// The paper's, one for each layer.
+    attention: Vec<Attention>,
 }
 
 impl Selector {
-    /// Starts as PyTorch's `MultiheadAttention` does.
-    pub fn new(setup: &mut Setup, name: &str, width: i64, heads: i64) -> Result<Self> {
-        // Xavier's bound for the three input maps taken as one.
-        let input_bound = (6.0 / (4 * width) as f64).sqrt();
-        let mut map = |part: &str, bound: f64| -> Result<Affine> {
-            Ok(Affine {
-                weight: setup.learned(&format!("{name}.{part}.weight"), &[width, width], Init::Uniform(bound))?,
-                bias: setup.learned(&format!("{name}.{part}.bias"), &[width], Init::Zeros)?,
-            })
-        };
-        Ok(Self {
-            query: map("q", input_bound)?,
-            key: map("k", input_bound)?,
-            value: map("v", input_bound)?,
-            out: map("out", (width as f64).powf(-0.5))?,
-            heads,
-        })
+    pub fn new(settings: Settings, setup: &mut Setup, shape @ [layers, _, width]: [i64; 3]) -> Result<Self> {
+        within("temperature", settings.temperature, 1e-4..=1e6)?;
+        weight("concept_scale", settings.concept_scale)?;
+        let init = Init::Normal(within("query_deviation", settings.query_deviation, 1e-6..=1e6)?);
+        if settings.selector == Kind::Mixture {
+            return Ok(Self { queries: setup.learned("queries", &shape, init)?, attention: Vec::new(), settings });
+        }
+        if width % within("heads", settings.heads, 1..=width)? != 0 {
+            return Err(Error::setting("heads", format!("{} does not divide the width {width}", settings.heads)));
+        }
+        let attention =
+            (0..layers).map(|layer| Attention::new(setup, &format!("layers.{layer}"), width, settings.heads));
+        let attention = attention.collect::<Result<_>>()?;
+        Ok(Self { queries: setup.learned("queries", &shape[1..], init)?, attention, settings })
     }
 
-    /// One token for each row of `queries` `[tokens, width]`, mixed from `concepts` `[k, width]`.
-    ///
-    /// The key and value maps are linear, so they are applied on the side of the few queries, not of the many
-    /// concepts: q·(Wc) = (Wᵀq)·c, and Σ a·(Wc) = W(Σ a·c).
-    pub fn select(&self, queries: &Tensor, concepts: &Tensor) -> Tensor {
-        let width = queries.size()[1];
-        let head_width = width / self.heads;
-        let by_head = |x: &Tensor| x.view([self.heads, head_width, -1]);
-        // [heads, tokens, head width]
-        let queries = self.query.apply(queries).view([-1, self.heads, head_width]).transpose(0, 1);
-        let queries = queries / (head_width as f64).sqrt();
-        let logits =
-            queries.bmm(&by_head(&self.key.weight)).matmul(&concepts.tr()) + queries.bmm(&by_head(&self.key.bias));
-        let mixed = logits.softmax(-1, None).matmul(concepts);
-        // [heads, head width, tokens]: with the weights on the left, their gradient comes out in their own layout.
-        let values = by_head(&self.value.weight).bmm(&mixed.transpose(1, 2)) + by_head(&self.value.bias);
-        self.out.apply(&values.view([width, -1]).tr())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clip_core::Rng;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    fn plain(selector: &Selector, queries: &Tensor, concepts: &Tensor) -> Tensor {
-        let [q, k, v] = [(&selector.query, queries), (&selector.key, concepts), (&selector.value, concepts)]
-            .map(|(map, x)| map.apply(x).unflatten(1, [selector.heads, -1]).transpose(0, 1));
-        let mixed = Tensor::scaled_dot_product_attention(&q, &k, &v, None::<Tensor>, 0.0, false, None, false);
-        selector.out.apply(&mixed.transpose(0, 1).flatten(1, 2))
+    pub fn start(&mut self, concepts: &Tensor) {
+        if self.settings.from_top {
+            let shape = self.queries.size();
+            let rows = Tensor::arange(shape[0] * shape[1], (tch::Kind::Int64, concepts.device()))
+                .remainder(concepts.size()[0]);
+            let length = self.settings.query_deviation * (shape[2] as f64).sqrt();
+            self.queries.copy_(&(concepts.index_select(0, &rows) * length).view_as(&self.queries));
+        }
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn mapping_the_queries_equals_mapping_the_concepts(
-            seed in 0..1000usize, heads in 1..5i64, head_width in 1..9i64, tokens in 1..7i64, k in 1..40i64,
-        ) {
-            let (width, mut rng) = (heads * head_width, Rng::new("selector", &[seed]));
-            let mut leaves = Vec::new();
-            let mut leaf = |shape: &[i64]| {
-                leaves.push(rng.normal(shape, 0.5).set_requires_grad(true));
-                leaves[leaves.len() - 1].shallow_clone()
-            };
-            let [query, key, value, out] = [(); 4].map(|()| Affine { weight: leaf(&[width, width]), bias: leaf(&[width]) });
-            let selector = Selector { query, key, value, out, heads };
-            let (queries, concepts) = (leaf(&[tokens, width]), leaf(&[k, width]));
-            let probe = rng.normal(&[tokens, width], 1.0);
-
-            let (fast, plain) = (selector.select(&queries, &concepts), plain(&selector, &queries, &concepts));
-            prop_assert!(fast.allclose(&plain, 1e-4, 1e-4, false));
-            let gradients = |output: &Tensor| Tensor::run_backward(&[(output * &probe).sum(None)], &leaves, false, false);
-            for (fast, plain) in gradients(&fast).iter().zip(gradients(&plain)) {
-                prop_assert!(fast.allclose(&plain, 1e-3, 1e-4, false));
+    /// The attention `[layers, heads, tokens, k]` to unit `concepts` `[k, width]`, and the tokens
+    /// `[layers, tokens, width]`.
+    pub fn select(&self, concepts: &Tensor) -> (Tensor, Tensor) {
+        let scaled = concepts * self.settings.concept_scale;
+        match self.settings.selector {
+            Kind::Mixture => {
+                let weights =
+                    (unit(&self.queries).matmul(&concepts.tr()) / self.settings.temperature).softmax(-1, None);
+                (weights.unsqueeze(1), weights.matmul(&scaled))
+            }
+            Kind::Paper => {
+                let (attention, tokens): (Vec<_>, Vec<_>) =
+                    self.attention.iter().map(|layer| layer.select(&self.queries, &scaled)).unzip();
+                (Tensor::stack(&attention, 0), Tensor::stack(&tokens, 0))
             }
         }
     }

@@ -1,5 +1,5 @@
 use clip_core::Rng;
-use prompt_learners::{Classes, Model, per_image};
+use prompt_learners::{Classes, Model};
 
 use crate::{Log, demo, logits, tiny_clip, trained, untrained};
 
@@ -44,7 +44,7 @@ fn the_text_latent_is_the_training_images_mean_of_the_posterior_mean() {
     let map = |x: tch::Tensor, name: &str| {
         x.linear(&tensors[&format!("{name}.weight")], Some(&tensors[&format!("{name}.bias")]))
     };
-    let outputs = per_image(&clip, &demo().0.train, "", |images| {
+    let outputs = clip.per_image(&demo().0.train, "", |images| {
         let summary = clip.image_head(&images.frozen_state(5).select(1, 0));
         let summary = summary.layer_norm([24], None::<tch::Tensor>, None, 1e-5, false);
         map(map(summary, "posterior.1.hidden").gelu("none"), "posterior.1.output")
