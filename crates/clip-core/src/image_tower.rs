@@ -7,6 +7,7 @@ use tch::{Device, Kind, Tensor};
 use crate::block::{Block, Pattern, attention};
 use crate::config::Config;
 use crate::layers::{LayerNorm, Loader};
+use crate::watch::Watch;
 use crate::{Clip, Prompts, Result, TowerSizes};
 
 /// A CPU runs this many tokens through the blocks at a time, so that their activations stay in its cache.
@@ -61,13 +62,22 @@ impl ImageTower {
 
     /// Runs `blocks` on `x`, with the tokens that `prompt` gives for a block placed after the class token. The
     /// tower's last block gives only the class token and the slots.
-    fn run(&self, mut x: Tensor, blocks: Range<usize>, prompt: impl Fn(usize) -> Option<Tensor>) -> Tensor {
+    fn run(
+        &self,
+        mut x: Tensor,
+        blocks: Range<usize>,
+        watch: Option<&Watch>,
+        prompt: impl Fn(usize) -> Option<Tensor>,
+    ) -> Tensor {
         let mut slots = 0;
         for index in blocks {
             if let Some(tokens) = prompt(index) {
                 let parts = x.split_with_sizes([1, slots, x.size()[1] - 1 - slots], 1);
                 slots = tokens.size()[1];
                 x = Tensor::cat(&[&parts[0], &tokens, &parts[2]], 1);
+            }
+            if let Some(watch) = watch.filter(|watch| watch.block == index) {
+                x = watch.tap(&x);
             }
             let leading = (index + 1 == self.blocks.len()).then_some(1 + slots);
             x = self.blocks[index].apply(&x, &Unmasked { leading });
@@ -109,11 +119,12 @@ pub struct Images {
     /// The frozen input of a block, by its index.
     states: RefCell<BTreeMap<usize, Tensor>>,
     features: OnceCell<Tensor>,
+    watch: Option<Watch>,
 }
 
 impl Images {
     pub(crate) fn new(clip: &Clip, pixels: Tensor) -> Self {
-        Self { clip: clip.clone(), pixels, states: RefCell::default(), features: OnceCell::new() }
+        Self { clip: clip.clone(), pixels, states: RefCell::default(), features: OnceCell::new(), watch: None }
     }
 
     /// The number of images.
@@ -132,7 +143,7 @@ impl Images {
         };
         let frozen = self.frozen_state(first);
         let x = self.in_parts(|start, count| {
-            tower.run(frozen.narrow(0, start, count), first..depth, |block| {
+            tower.run(frozen.narrow(0, start, count), first..depth, self.watch.as_ref(), |block| {
                 let tokens = prompts.at(block)?;
                 let tokens = if prompts.is_input(block) { tower.input_norm.apply(&tokens) } else { tokens };
                 Some(tokens.expand([self.count(), -1, -1], false).narrow(0, start, count))
@@ -155,10 +166,25 @@ impl Images {
         state
     }
 
+    /// The same images, whose later passes can be differentiated by the patches that enter `block`: see
+    /// [`Images::into_watched`]. Frozen states up to that block are shared, and the batch runs in one piece.
+    pub fn watching(&self, block: usize) -> Self {
+        assert!(block < self.clip.sizes().image.depth, "the image tower has no block {block}");
+        let patches = self.clip.image_tower().positions.size()[0] - 1;
+        let states = self.states.borrow().range(..=block).map(|(&at, state)| (at, state.detach())).collect();
+        let watch = Some(Watch { block, patches, leaves: RefCell::default() });
+        Self { states: RefCell::new(states), watch, ..Self::new(&self.clip, self.pixels.shallow_clone()) }
+    }
+
+    /// A leaf `[images, patches, width]`, its patches row by row, for each pass through the watched block.
+    pub fn into_watched(self) -> Vec<Tensor> {
+        self.watch.map(|watch| watch.leaves.into_inner()).unwrap_or_default()
+    }
+
     /// The state after `depth` blocks with no prompts.
     fn run_frozen(&self, depth: usize) -> Tensor {
         let tower = self.clip.image_tower();
-        let frozen = |x: Tensor, from: usize| tower.run(x, from..depth, |_| None);
+        let frozen = |x: Tensor, from: usize| tower.run(x, from..depth, self.watch.as_ref(), |_| None);
         match self.states.borrow().range(..=depth).next_back() {
             Some((&known, state)) if known == depth => state.shallow_clone(),
             Some((&known, state)) => self.in_parts(|start, count| frozen(state.narrow(0, start, count), known)),
@@ -170,7 +196,8 @@ impl Images {
     fn in_parts(&self, compute: impl Fn(i64, i64) -> Tensor) -> Tensor {
         let (images, tokens) = (self.count(), self.clip.image_tower().positions.size()[0]);
         let parts = (images * tokens / CPU_TOKENS_AT_ONCE).min(images);
-        if parts < 2 || self.clip.device() != Device::Cpu {
+        // A watched pass has one leaf for the whole batch.
+        if parts < 2 || self.watch.is_some() || self.clip.device() != Device::Cpu {
             return compute(0, images);
         }
         let start = |part: i64| part * images / parts;

@@ -32,6 +32,7 @@ mod storage;
 mod text_tower;
 mod tokenizer;
 mod transform;
+mod watch;
 
 pub use cache::Cache;
 pub use clip::{Clip, Sizes, TowerSizes, unit};
