@@ -7,17 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Result, weight, within};
-
-/// Which optimiser trains a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Algorithm {
-    /// SGD with momentum 0.9, and weight decay added to the gradient.
-    Sgd,
-    /// AdamW with betas 0.9 and 0.999.
-    AdamW,
-}
+use crate::{Algorithm, Error, Result, weight, within};
 
 /// The settings of the trainer. The defaults are the field's; each method's recipes change some.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,14 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use clip_core::TensorFile;
+use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Algorithm, Result};
+use crate::{Result, TensorFile};
 
 const MOMENTUM: f64 = 0.9;
 const BETAS: (f64, f64) = (0.9, 0.999);
 const EPSILON: f64 = 1e-8;
+
+/// Which optimiser trains a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Algorithm {
+    /// SGD with momentum 0.9, and weight decay added to the gradient.
+    Sgd,
+    /// AdamW with betas 0.9 and 0.999.
+    AdamW,
+}
 
 /// Updates tensors from their gradients.
 pub struct Optimizer {
@@ -82,7 +92,7 @@ impl Optimizer {
 
     /// Writes the state, by rename.
     pub fn save(&self, path: &Path) -> Result<()> {
-        Ok(TensorFile::write(path, &self.state(), &self.steps.to_string())?)
+        TensorFile::write(path, &self.state(), &self.steps.to_string())
     }
 
     /// Takes on the state that an optimiser of the same kind, over the same tensors, saved.
