@@ -49,6 +49,9 @@ pub enum Error {
         /// The tower's context length.
         limit: usize,
     },
+    /// A concept source cannot be trained or used as asked.
+    #[error("{0}")]
+    Concepts(String),
     /// The tokenizer refused a text, or gave a token that the weights lack.
     #[error("the tokenizer failed: {0}")]
     Tokenizer(String),

@@ -181,6 +181,11 @@ impl Images {
         self.watch.map(|watch| watch.leaves.into_inner()).unwrap_or_default()
     }
 
+    /// The same images with `state` in place of [`Images::frozen_state`] at `block`. Later blocks start from it.
+    pub fn with_state(&self, block: usize, state: Tensor) -> Self {
+        Self { states: RefCell::new([(block, state)].into()), ..Self::new(&self.clip, self.pixels.shallow_clone()) }
+    }
+
     /// The state after `depth` blocks with no prompts.
     fn run_frozen(&self, depth: usize) -> Tensor {
         let tower = self.clip.image_tower();

@@ -14,6 +14,18 @@ pub struct BackboneOptions {
     /// vit-b16, vit-b32, vit-l14, a hub id or a folder
     #[arg(long, default_value = "vit-b16")]
     pub backbone: String,
+    #[command(flatten)]
+    device: DeviceOptions,
+}
+
+impl BackboneOptions {
+    pub fn runtime(&self) -> Result<Runtime> {
+        self.device.runtime()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DeviceOptions {
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: String,
@@ -22,7 +34,7 @@ pub struct BackboneOptions {
     precision: Precision,
 }
 
-impl BackboneOptions {
+impl DeviceOptions {
     pub fn runtime(&self) -> Result<Runtime> {
         Ok(Runtime { precision: self.precision, ..crate::runtime(&self.device)? })
     }

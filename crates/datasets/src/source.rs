@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use image::RgbImage;
 
-use crate::{Decoding, Result, decode::decode_file, demo};
+use crate::{Decoding, Error, Result, decode::decode_file, demo};
 
 /// An image that has not been decoded yet: a file, or one of the embedded demo images.
 #[derive(Clone, Debug)]
@@ -45,6 +45,14 @@ impl Source {
         match &self.origin {
             Origin::File { path, decoding } => decode_file(path, *decoding),
             Origin::Demo(tile) => Ok(tile.pixels()),
+        }
+    }
+
+    /// The bytes that identify it under any name and any decoding: the file's, or a demo image's pixels.
+    pub fn content(&self) -> Result<Vec<u8>> {
+        match &self.origin {
+            Origin::File { path, .. } => std::fs::read(path).map_err(Error::io(path)),
+            Origin::Demo(tile) => Ok(tile.pixels().into_raw()),
         }
     }
 

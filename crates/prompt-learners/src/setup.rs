@@ -29,6 +29,11 @@ impl Classes {
         self.names.iter().map(|name| name.replace('_', " "))
     }
 
+    /// One sentence for each class, from the task's own template.
+    pub fn prompts(&self) -> Vec<String> {
+        self.spoken_names().map(|name| self.template.replace("{}", &name)).collect()
+    }
+
     /// One text for each class: `template` with the name in place of `{}`.
     pub fn texts(&self, clip: &Clip, template: &str) -> Result<Vec<Text>> {
         let text = |(name, spoken): (&String, String)| {

@@ -1,7 +1,8 @@
 use clip_core::{Clip, Result, unit};
+use datasets::Sample;
 use tch::Tensor;
 
-use crate::{Dictionary, Signal, Vocabulary, lasso};
+use crate::{ConceptSource, Dictionary, Signal, Vocabulary, lasso};
 
 const WORDS_PER_REPORT: usize = 500;
 
@@ -77,5 +78,26 @@ impl Splice {
             add(texts, &self.text_mean);
         }
         Dictionary::top(size, &activations, self.vocabulary.entries(), &self.directions)
+    }
+}
+
+/// SpLiCE as a [`ConceptSource`].
+pub struct SpliceSource {
+    clip: Clip,
+    splice: Splice,
+    sparsity: f64,
+}
+
+impl SpliceSource {
+    /// `sparsity` is the lasso's λ.
+    pub fn new(clip: &Clip, vocabulary: Vocabulary, sparsity: f64) -> Result<Self> {
+        Ok(Self { clip: clip.clone(), splice: Splice::new(clip, vocabulary)?, sparsity })
+    }
+}
+
+impl ConceptSource for SpliceSource {
+    fn dictionary(&self, images: &[Sample], prompts: &[String], signal: Signal, size: usize) -> Result<Dictionary> {
+        let (images, texts) = (self.clip.encode_images(images)?, self.clip.encode_texts(prompts)?);
+        Ok(self.splice.dictionary(&images, &texts, signal, size, self.sparsity))
     }
 }

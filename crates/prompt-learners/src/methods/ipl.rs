@@ -4,11 +4,11 @@
 //! Loss: α·CE(class token) + (1 − α)·CE(representation tokens) + λ·(vision term + text term). The last two keep the
 //! tokens that enter each tower close to what the selector chose.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clip_core::{Clip, Rng, unit};
-use datasets::Dataset;
-use sae_concepts::{Dictionary, Signal, Splice, Vocabulary};
+use datasets::{Dataset, Sample};
+use sae_concepts::{ConceptSource, Dictionary, Sae, SaeSource, Signal, SpliceSource, Vocabulary};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
@@ -18,13 +18,35 @@ use crate::{Affine, Batch, Error, Learner, Loss, Method, Notes, Result, Scorer, 
 use crate::{cosine_distance, weight, within};
 
 /// Where the dictionary comes from.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum Source {
     /// SpLiCE over the vocabulary.
     Splice,
     /// Random directions, as a control.
     Random,
+    /// A file from `clipcue concepts train` or `import`. Only training reads it.
+    File(PathBuf),
+}
+
+impl From<String> for Source {
+    fn from(name: String) -> Self {
+        match name.to_lowercase().as_str() {
+            "splice" => Self::Splice,
+            "random" => Self::Random,
+            _ => Self::File(name.into()),
+        }
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::Splice => "splice".into(),
+            Source::Random => "random".into(),
+            Source::File(path) => path.display().to_string(),
+        }
+    }
 }
 
 /// The settings of [`Ipl`].
@@ -76,6 +98,8 @@ pub struct Ipl {
     clip: Clip,
     settings: Settings,
     representation: Representation,
+    /// One sentence for each class.
+    prompts: Vec<String>,
     /// Unit directions, padded with zeros to `[k, image width]`.
     concepts: Tensor,
     selector: Selector,
@@ -109,6 +133,7 @@ impl Method for Ipl {
         let shape = [representation.layers as i64, settings.shared.tokens as i64, width];
         Ok(Self {
             clip: setup.clip.clone(),
+            prompts: setup.classes.prompts(),
             concepts: setup.state("concepts", &[settings.k as i64, width])?,
             selector: Selector::new(settings.selector.clone(), setup, shape)?,
             to_image: setup.equal_affines(layers().map(|name| name + ".r2v"), width, width)?,
@@ -120,19 +145,43 @@ impl Method for Ipl {
 }
 
 impl Ipl {
-    fn dictionary(&self, data: &Dataset, rng: &mut Rng) -> Result<Dictionary> {
-        let Settings { concepts, k, signal, ref vocabulary, sparsity, .. } = self.settings;
-        if concepts == Source::Random {
-            return Ok(Dictionary::random(k, self.clip.sizes().joint_width, rng));
+    /// None for the random control.
+    fn source(&self) -> Result<Option<Box<dyn ConceptSource>>> {
+        Ok(Some(match &self.settings.concepts {
+            Source::Random => return Ok(None),
+            Source::Splice => Box::new(SpliceSource::new(&self.clip, self.vocabulary()?, self.settings.sparsity)?),
+            Source::File(path) => Box::new(self.sae_source(path)?),
+        }))
+    }
+
+    fn vocabulary(&self) -> Result<Vocabulary> {
+        let path = self.settings.vocabulary.as_deref();
+        let vocabulary = path.map_or_else(|| Ok(Vocabulary::built_in()), Vocabulary::read)?;
+        self.check_k("the vocabulary", vocabulary.entries().len())?;
+        Ok(vocabulary)
+    }
+
+    fn sae_source(&self, path: &Path) -> Result<SaeSource> {
+        if !path.is_file() {
+            return Err(Error::setting("concepts", format!("expected splice, random or a file, found {path:?}")));
         }
-        let vocabulary = vocabulary.as_deref().map_or_else(|| Ok(Vocabulary::built_in()), Vocabulary::read)?;
-        if vocabulary.entries().len() < k {
-            let cause = format!("it is {k}, but the vocabulary has only {} entries", vocabulary.entries().len());
-            return Err(Error::setting("k", cause));
+        let (sae, file, width) = (Sae::read(path)?, path.display(), self.clip.sizes().image.width);
+        self.check_k(&file.to_string(), sae.concepts(self.settings.signal)?)?;
+        if sae.width() > width {
+            let (wide, name) = (sae.width(), self.clip.name());
+            let cause = format!("the directions of {file} are {wide} wide, and the image tower of {name} only {width}");
+            return Err(Error::setting("concepts", cause));
         }
-        let splice = Splice::new(&self.clip, vocabulary)?;
-        let images = self.clip.encode_images(&data.train)?;
-        Ok(splice.dictionary(&images, self.representation.anchors(), signal, k, sparsity))
+        Ok(SaeSource::beside(sae, &self.clip)?)
+    }
+
+    fn check_k(&self, source: &str, concepts: usize) -> Result<()> {
+        match self.settings.k {
+            k if k > concepts => {
+                Err(Error::setting("k", format!("it is {k}, but {source} has only {concepts} entries")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn tokens(&self) -> Tokens {
@@ -145,10 +194,19 @@ impl Ipl {
 
 impl Learner for Ipl {
     fn prepare(&mut self, data: &Dataset, rng: &mut Rng) -> Result<Notes> {
-        let Dictionary { concepts, directions } = self.dictionary(data, rng)?;
+        let Settings { k, signal, .. } = self.settings;
+        let (Dictionary { concepts, directions }, remarks) = match self.source()? {
+            Some(source) => (source.dictionary(&data.train, &self.prompts, signal, k)?, source.remarks(signal)),
+            None => (Dictionary::random(k, self.clip.sizes().joint_width, rng), Vec::new()),
+        };
         self.concepts.narrow(1, 0, directions.size()[1]).copy_(&directions);
         self.selector.start(&self.concepts);
-        Ok(Notes { concepts, ..Notes::default() })
+        Ok(Notes { concepts, remarks })
+    }
+
+    fn check_unseen(&self, test_images: &[Sample]) -> Result<()> {
+        let Source::File(path) = &self.settings.concepts else { return Ok(()) };
+        Ok(self.sae_source(path)?.sae().check_unseen(test_images)?)
     }
 
     fn selection(&self) -> Option<Selection> {
