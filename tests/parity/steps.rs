@@ -84,7 +84,7 @@ fn mmrl() {
 
 #[test]
 fn ipl() {
-    check_step("ipl", &["concepts=random"]);
+    check_step("ipl", &["selector=paper", "concepts=random"]);
 }
 
 #[test]

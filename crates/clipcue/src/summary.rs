@@ -17,6 +17,11 @@ fn dataset_summary(seeds: &[Outcome]) -> String {
         let which = if seeds.len() > 1 { format!(" (seed {})", first.seed) } else { String::new() };
         lines.push(format!("Top concepts{which}: {names}"));
     }
+    let mean = |figure: fn(&Outcome) -> Option<f64>| Spread::of(&Vec::from_iter(seeds.iter().filter_map(figure)));
+    if let Some(entropy) = mean(|outcome| outcome.attention_entropy) {
+        let similarity = mean(|outcome| outcome.token_similarity).map(|spread| format!(", token similarity {spread}"));
+        lines.push(format!("Attention entropy {entropy}{}", similarity.unwrap_or_default()));
+    }
     lines.extend(first.remarks.iter().cloned());
     lines.extend(seeds.iter().map(|outcome| format!("Saved in {}", outcome.folder)));
     lines.join("\n")

@@ -61,7 +61,7 @@ pub struct Situation<'a> {
 /// A method and a value for every one of its settings.
 ///
 /// Defaults come from the method's `Settings` and from [`Training`], then from each matching rule of its `RECIPES` in
-/// order, and last from the user. A rule matches unless one of its lists leaves the run out:
+/// order, and last from the user. A rule matches unless one of its conditions leaves the run out:
 ///
 /// ```toml
 /// unpublished = ["few-shot"]   # These protocols take base-to-novel's recipe, and the result says so.
@@ -73,6 +73,7 @@ pub struct Situation<'a> {
 /// protocols = ["base-to-novel"]
 /// datasets = ["imagenet"]
 /// shots = [8, 16]
+/// with = { optimizer = "adamw" }   # Settings as the earlier rules and the user leave them.
 /// set = { epochs = 5 }
 /// remark = "An optional sentence for the result."
 /// ```
@@ -100,6 +101,8 @@ struct Rule {
     datasets: Option<Vec<String>>,
     shots: Option<Vec<usize>>,
     #[serde(default)]
+    with: Values,
+    #[serde(default)]
     set: Values,
     remark: Option<String>,
 }
@@ -123,6 +126,12 @@ impl Recipe {
         }
         let mut changes = Vec::new();
         for rule in rules.rule.into_iter().filter(|rule| rule.matches(situation)) {
+            if !rule.with.is_empty() {
+                let so_far = Self::values_with(method, &[&changes, overrides].concat())?;
+                if rule.with.iter().any(|(key, value)| so_far.get(key) != Some(value)) {
+                    continue;
+                }
+            }
             changes.extend(rule.set.into_iter().map(|(key, value)| Override::new(&key, value)));
             remarks.extend(rule.remark);
         }
@@ -130,8 +139,15 @@ impl Recipe {
         Ok(Self { remarks, ..Self::with_changes(method, &changes)? })
     }
 
-    /// The defaults with `changes`, each checked as it is made so that an error can name its key.
     pub(crate) fn with_changes(method: Entry, changes: &[Override]) -> Result<Self> {
+        let values = Self::values_with(method, changes)?;
+        let training = Training::deserialize(&values).map_err(|cause| Error::setting("defaults", cause))?;
+        training.check()?;
+        Ok(Self { method, values, training, remarks: Vec::new() })
+    }
+
+    /// The defaults with `changes`, each checked as it is made so that an error can name its key.
+    fn values_with(method: Entry, changes: &[Override]) -> Result<Values> {
         let mut values = to_values(&Training::default());
         values.extend((method.defaults)());
         let read = |values: &Values| (method.scores_unseen_classes)(values).and_then(|_| Training::deserialize(values));
@@ -149,9 +165,7 @@ impl Recipe {
                 return Err(Error::setting(key, &refusals[0]));
             }
         }
-        let training = read(&values).map_err(|cause| Error::setting("defaults", cause))?;
-        training.check()?;
-        Ok(Self { method, values, training, remarks: Vec::new() })
+        Ok(values)
     }
 
     /// The method's name.

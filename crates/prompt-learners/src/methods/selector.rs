@@ -30,19 +30,19 @@ pub struct Settings {
     pub query_deviation: f64,
     /// The length of the dictionary's rows as the selector mixes them.
     pub concept_scale: f64,
-    /// Start at the strongest concepts.
-    pub from_top: bool,
+    /// Whether the mixture's queries start at random, and not at the strongest concepts.
+    pub random_start: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            selector: Kind::Paper,
-            temperature: 0.01,
+            selector: Kind::Mixture,
+            temperature: 0.12,
             heads: 8,
             query_deviation: 0.02,
             concept_scale: 1.0,
-            from_top: false,
+            random_start: false,
         }
     }
 }
@@ -72,14 +72,16 @@ impl Selector {
         Ok(Self { queries: setup.learned("queries", &shape[1..], init)?, attention, settings })
     }
 
+    /// Points the mixture's queries at the strongest `concepts`, one each, from the first layer up. From a random
+    /// start the tokens drift together, since equal tokens are the easiest way to meet IPL's two penalties.
     pub fn start(&mut self, concepts: &Tensor) {
-        if self.settings.from_top {
-            let shape = self.queries.size();
-            let rows = Tensor::arange(shape[0] * shape[1], (tch::Kind::Int64, concepts.device()))
-                .remainder(concepts.size()[0]);
-            let length = self.settings.query_deviation * (shape[2] as f64).sqrt();
-            self.queries.copy_(&(concepts.index_select(0, &rows) * length).view_as(&self.queries));
-        }
+        let Settings { selector: Kind::Mixture, random_start: false, query_deviation, .. } = self.settings else {
+            return;
+        };
+        let (layers, tokens, width) = self.queries.size3().expect("the mixture has queries for each layer");
+        let rows = Tensor::arange(layers * tokens, (tch::Kind::Int64, concepts.device())).remainder(concepts.size()[0]);
+        let length = query_deviation * (width as f64).sqrt();
+        self.queries.copy_(&(concepts.index_select(0, &rows) * length).view_as(&self.queries));
     }
 
     /// The attention `[layers, heads, tokens, k]` to unit `concepts` `[k, width]`, and the tokens

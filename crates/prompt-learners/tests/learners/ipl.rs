@@ -18,8 +18,7 @@ fn each_loss_has_a_switch_and_a_weight() {
         ("alpha=0.4", [0.4, 0.6, 3.0, 3.0]),
         ("lambda=2", [0.7, 0.3, 2.0, 2.0]),
     ] {
-        // Large queries make the tokens differ, without which the text term is zero.
-        let log = Log::of(&clip, "ipl", &["query_deviation=8", "concept_scale=8", "anchor_weight=5", setting]);
+        let log = Log::of(&clip, "ipl", &["anchor_weight=5", setting]);
         let terms =
             ["class_loss", "rep_loss", "vision_loss", "text_loss", "anchor_loss"].map(|name| log.figure(0, name));
         assert!(terms.iter().all(|&term| term > 1e-3), "{terms:?}");
@@ -28,6 +27,20 @@ fn each_loss_has_a_switch_and_a_weight() {
     }
     let no_loss = ["class_loss=false", "rep_loss=false", "lambda=0"];
     assert_refused(untrained(&clip, "ipl", &no_loss).unwrap().train(&demo().0, &mut ()), &["no loss"]);
+}
+
+#[test]
+fn a_default_token_is_the_mixture_that_its_attention_states() {
+    let clip = tiny_clip();
+    let selection = |settings| {
+        let model = trained(&clip, "ipl", settings);
+        model.learner(model.classes()).unwrap().selection().unwrap()
+    };
+    let (start, end, paper) = (selection(&["epochs=0"]), selection(&[]), selection(&["selector=paper"]));
+    assert_eq!(Vec::<i64>::try_from(start.attention.argmax(-1, false).flatten(0, -1)).unwrap(), Vec::from_iter(0..10));
+    assert!(!end.attention.allclose(&start.attention, 0.0, 1e-4, false), "training moves the attention");
+    assert!(end.tokens.allclose(&end.attention.squeeze_dim(1).matmul(&end.concepts), 0.0, 1e-6, false));
+    assert!(end.attention_entropy() < 0.6 && paper.attention_entropy() > 0.99);
 }
 
 #[test]
@@ -45,7 +58,7 @@ fn the_layers_the_tokens_and_k_shape_the_model() {
     let model = trained(&tiny_clip(), "ipl", &["first_layer=2", "last_layer=4", "tokens=3", "k=20"]);
     let tensors = model.tensors();
     assert_eq!(tensors.keys().filter(|name| name.ends_with("r2t.weight")).count(), 3);
-    assert_eq!([tensors["queries"].size(), tensors["concepts"].size()], [[3, 48], [20, 48]]);
+    assert_eq!((tensors["queries"].size(), tensors["concepts"].size()), (vec![3, 3, 48], vec![20, 48]));
     assert_eq!(model.notes().concepts.len(), 20);
     approx::assert_abs_diff_eq!(tensors["concepts"].square().sum(None).double_value(&[]), 20.0, epsilon = 1e-4);
 }

@@ -19,8 +19,8 @@ fn every_default_recipe_resolves() {
 #[test]
 fn default_recipes_are_the_published_ones() {
     for (method, protocol, dataset, shots, expected) in [
-        ("ipl", BaseToNovel, "dtd", 16, json!({"epochs": 10, "batch": 4, "learning_rate": 0.0035, "lambda": 3.0})),
-        ("ipl", FewShot, "dtd", 4, json!({"epochs": 50, "batch": 32, "optimizer": "sgd"})),
+        ("ipl", BaseToNovel, "dtd", 16, json!({"epochs": 10, "batch": 4, "learning_rate": 0.001, "lambda": 3.0})),
+        ("ipl", FewShot, "dtd", 4, json!({"epochs": 50, "batch": 32, "optimizer": "adamw"})),
         ("ipl", CrossDataset, "imagenet", 16, json!({"epochs": 1, "batch": 32, "warmup_epochs": 0})),
         ("mmrl", BaseToNovel, "eurosat", 16, json!({"anchor_weight": 0.01, "token_width": 2048, "batch": 4})),
         ("mmrl", BaseToNovel, "imagenet", 16, json!({"epochs": 5, "batch": 32, "optimizer": "adamw"})),
@@ -42,6 +42,14 @@ fn default_recipes_are_the_published_ones() {
             assert_eq!(&recipe.values()[key], value, "{method} {protocol} {dataset} {key}");
         }
     }
+}
+
+#[test]
+fn the_papers_ipl_is_one_setting_away() {
+    let recipe = recipe_in("ipl", BaseToNovel, "dtd", 16, &["selector=paper"]).unwrap();
+    let found = ["optimizer", "learning_rate", "anchor_weight", "concept_scale"].map(|key| &recipe.values()[key]);
+    assert_eq!(json!(found), json!(["sgd", 0.0035, 0.0, 1.0]));
+    assert_refused(untrained(&tiny_clip(), "ipl", &["selector=paper", "heads=5"]), &["setting heads", "48"]);
 }
 
 #[test]
@@ -80,7 +88,7 @@ fn a_bad_setting_is_refused_by_its_key() {
         ("alpha=1.5", ["setting alpha", "1.5"]),
         ("first_layer=8", ["setting first_layer", "1 to 7"]),
         ("tokens=0", ["setting tokens", "found 0"]),
-        ("heads=5", ["setting heads", "48"]),
+        ("temperature=0", ["setting temperature", "found 0"]),
         ("template=a photo", ["setting template", "{}"]),
         ("keep_epoch=3", ["setting keep_epoch", "1 to 2"]),
     ] {
