@@ -1,10 +1,14 @@
-.PHONY: run test build setup
+.PHONY: run test test-browser build setup
 
 run: setup
 	cargo run --locked --example base_to_novel
 
 test: setup
 	cargo test --locked
+
+# Needs chromium on the PATH.
+test-browser: setup
+	cargo test --locked --test browser
 
 build: setup
 	cargo build --locked --release --bin clipcue

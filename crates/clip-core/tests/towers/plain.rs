@@ -70,6 +70,13 @@ impl Plain {
 
     /// The feature and the slots of one image `[3, size, size]`. The slots go after the patches.
     pub fn image(&self, pixels: &Tensor, prompts: &PlainPrompts) -> (Tensor, Tensor) {
+        let (feature, slots, _) = self.image_pass(pixels, prompts);
+        (feature, slots)
+    }
+
+    /// The same, and each block's input.
+    pub fn image_pass(&self, pixels: &Tensor, prompts: &PlainPrompts) -> (Tensor, Tensor, Vec<Tensor>) {
+        let mut inputs = Vec::new();
         let (patch, rows) = (self.plan.patch, 1 + self.plan.grid.pow(2));
         let patches = pixels.unfold(1, patch, patch).unfold(2, patch, patch).permute([1, 2, 0, 3, 4]);
         let patches = patches.reshape([rows - 1, -1]).matmul(&self.weights["visual.conv1.weight"].flatten(1, 3).tr());
@@ -80,9 +87,10 @@ impl Plain {
                 let tokens = if prompts.as_input && index == 0 { &self.norm(tokens, "visual.ln_pre") } else { tokens };
                 x = Tensor::cat(&[&x.narrow(0, 0, rows), tokens], 0);
             }
+            inputs.push(x.shallow_clone());
             x = self.block(&x, "visual.", index);
         }
         let x = self.norm(&x, "visual.ln_post");
-        (x.get(0).matmul(&self.weights["visual.proj"]), x.slice(0, rows, None, 1))
+        (x.get(0).matmul(&self.weights["visual.proj"]), x.slice(0, rows, None, 1), inputs)
     }
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod data;
 mod describe;
+mod explain;
 mod protocols;
 mod refusals;
 mod run;
