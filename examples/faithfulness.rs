@@ -1,11 +1,11 @@
 //! Measures how well a model's explanations hold on test images of its own classes, beside zero-shot CLIP's.
 //!
-//!     cargo run --example faithfulness MODEL DATASET ROOT SHOTS
+//!     cargo run --example faithfulness MODEL DATASET ROOT SHOTS PRECISION
 //!
 //! SHOTS is that of the model's run: zero-shot CLIP takes its mean feature from the same training images.
 
 use anyhow::{Context, bail};
-use clip_core::Rng;
+use clip_core::{Rng, Runtime};
 use datasets::{Dataset, Role, Source};
 use explain::{Detail, Explainer, View};
 use image::{Rgb, RgbImage, imageops};
@@ -17,11 +17,12 @@ const BLANKED_IMAGES: usize = 100;
 const RANDOM_DRAWS: usize = 3;
 
 fn main() -> anyhow::Result<()> {
-    let [model, dataset, root, shots] = &Vec::from_iter(std::env::args().skip(1))[..] else {
-        bail!("expected MODEL DATASET ROOT SHOTS");
+    let [model, dataset, root, shots, precision] = &Vec::from_iter(std::env::args().skip(1))[..] else {
+        bail!("expected MODEL DATASET ROOT SHOTS PRECISION");
     };
     let (registry, shots) = (Registry::default(), shots.parse().context("SHOTS")?);
-    let model = Model::load(model.as_ref(), &registry, clipcue::runtime("auto")?)?;
+    let runtime = Runtime { precision: precision.parse().map_err(anyhow::Error::msg)?, ..clipcue::runtime("auto")? };
+    let model = Model::load(model.as_ref(), &registry, runtime)?;
     let all = Dataset::open(dataset, Some(root.as_ref()), Role::TrainAndTest)?.with_shots(shots, model.seed());
     let data = [all.base_and_novel()?.0, all].into_iter().find(|data| data.classes == model.classes().names);
     let data = data.filter(|data| !data.test.is_empty()).context("the dataset does not test the model's classes")?;
@@ -55,12 +56,12 @@ fn measure(model: &Model, images: &[Source]) -> anyhow::Result<()> {
     println!("  largest gap between the parts and the margin: {:.0e}", gaps.fold(0.0, f64::max));
 
     let drops = drops(model, &Vec::from_iter(answers.into_iter().filter_map(|answer| answer.view)))?;
-    let [hottest, random] = [0, 1].map(|column| drops.select(1, column).mean(None).double_value(&[]));
-    let errors =
-        [0, 1].map(|column| drops.select(1, column).std(true).double_value(&[]) / (blanked.len() as f64).sqrt());
-    println!("  blanking a fifth of the patches of {} images lowers the top logit by", blanked.len());
-    println!("  {hottest:.2} (hottest) and {random:.2} (random): {:.2} times as much", hottest / random);
-    println!("  standard errors of the two: {errors:.2?}");
+    let (means, errors) =
+        (drops.mean_dim(0, false, None), drops.std_dim(0, true, false) / (blanked.len() as f64).sqrt());
+    println!("  fall of the top logit over {} images, with its standard error, on blanking", blanked.len());
+    for (column, patches) in [(0, "the hottest"), (1, "a random")] {
+        println!("    {patches} fifth: {:.2} ± {:.2}", means.double_value(&[column]), errors.double_value(&[column]));
+    }
     Ok(())
 }
 

@@ -36,6 +36,8 @@ pub struct Overview {
     pub layers: Vec<Layer>,
     /// How its classes differ from zero-shot CLIP's.
     pub class_changes: ClassChanges,
+    /// What its training left for a reader, such as where the dictionary came from.
+    pub remarks: Vec<String>,
 }
 
 /// The tokens of one prompted layer.
@@ -75,7 +77,10 @@ pub enum ClassChanges {
     Unavailable(&'static str),
 }
 
-/// How one class's feature has moved. The move that all classes share changes no answer, and is left out.
+/// How one class's feature has turned, as seen from the mean of the classes.
+///
+/// The move that all classes share changes no answer, and is left out. So is the move straight towards or away from
+/// their mean, which would only list the class's own name.
 #[derive(Clone, Debug, Serialize)]
 pub struct ClassChange {
     /// The class's name.
@@ -106,6 +111,7 @@ impl Overview {
             dictionary: dictionary.clone(),
             layers: selection.map(|selection| layers(&selection, dictionary)).unwrap_or_default(),
             class_changes: class_changes(names, classes, zero_shot_classes, words),
+            remarks: model.notes().remarks.clone(),
         }
     }
 
@@ -157,9 +163,11 @@ fn class_changes(names: &[String], classes: Option<&Tensor>, zero_shot: &Tensor,
         return ClassChanges::Unavailable("The class features are zero-shot CLIP's own: nothing was added or removed.");
     }
     let similarities = values(&(unit(classes) * zero_shot).sum_dim_intlist(1, false, None));
-    let own_shifts = unit(&(&shifts - shifts.mean_dim(0, true, None)));
-    let changes = names.iter().zip(similarities).zip(own_shifts.split(1, 0)).map(|((class, similarity), shift)| {
-        let cosines = shift.matmul(&words.directions().tr());
+    let centred = |x: &Tensor| x - x.mean_dim(0, true, None);
+    let (shifts, axes) = (centred(&shifts), unit(&centred(zero_shot)));
+    let turns = unit(&(&shifts - (&shifts * &axes).sum_dim_intlist(1, true, None) * axes));
+    let changes = names.iter().zip(similarities).zip(turns.split(1, 0)).map(|((class, similarity), turn)| {
+        let cosines = turn.matmul(&words.directions().tr());
         let [added, removed] = [1.0, -1.0].map(|sign| highest(&(&cosines * sign), words.words()).concat());
         ClassChange { class: class.clone(), similarity, added, removed }
     });

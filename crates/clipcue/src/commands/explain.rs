@@ -130,6 +130,7 @@ fn overview_text(overview: &Overview, in_full: bool) -> String {
         lines.push(format!("Attention entropy {entropy:.2}{}", similarity.unwrap_or_default()));
     }
     lines.extend(overview.caveat().map(String::from));
+    lines.extend(overview.remarks.iter().cloned());
     if in_full {
         lines.extend((!overview.layers.is_empty()).then(|| format!("\n{}", token_table(overview))));
         lines.push(format!("\n{}", class_table(&overview.class_changes)));

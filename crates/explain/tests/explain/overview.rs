@@ -26,14 +26,15 @@ fn each_token_lists_the_concepts_that_it_attends_to_most() {
 }
 
 #[test]
-fn a_class_moves_towards_its_added_words_and_away_from_its_removed_ones() {
+fn a_class_turns_towards_its_added_words_and_away_from_its_removed_ones() {
     let data = demo();
     let (model, zero_shot) = (trained("coop", &[], &data), trained("zero-shot", &[], &data));
     let [after, before] = [&model, &zero_shot]
         .map(|model| model.learner(model.classes()).unwrap().scorer()(&test_images(model, &data)).classes);
     let words = Splice::new(model.clip(), Vocabulary::built_in()).unwrap();
-    let gains = (after - before).matmul(&words.directions().tr());
-    let gains = &gains - gains.mean_dim(0, true, None);
+    let [after, before] = [after, before].map(|classes| unit(&(&classes - classes.mean_dim(0, true, None))));
+    let kept = (&after * &before).sum_dim_intlist(1, true, None) * before;
+    let gains = (after - kept).matmul(&words.directions().tr());
     let ClassChanges::Classes(changes) = Explainer::new(&model).unwrap().overview().class_changes else { panic!() };
     assert_eq!(Vec::from_iter(changes.iter().map(|change| change.class.clone())), data.classes);
     for (change, gains) in changes.iter().zip(gains.unbind(0)) {
