@@ -32,6 +32,7 @@ mod runtime;
 mod storage;
 mod text_tower;
 mod tokenizer;
+mod torch_file;
 mod transform;
 mod watch;
 
@@ -50,4 +51,5 @@ pub use runtime::{Precision, Runtime, retain_freed_memory, select_device};
 pub use storage::{TensorFile, read_text, write_atomically};
 pub use tch;
 pub use text_tower::Texts;
+pub use torch_file::{TorchFile, TorchValue};
 pub use transform::Preprocessing;

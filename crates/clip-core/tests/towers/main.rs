@@ -3,3 +3,4 @@
 mod fast_paths;
 mod loading;
 mod plain;
+mod torch_files;

@@ -1,6 +1,7 @@
 //! The command as a user runs it, on a tiny CLIP.
 
 mod bench;
+mod concepts;
 mod data;
 mod describe;
 mod explain;

@@ -1,6 +1,7 @@
 //! Methods, training and model files, on a tiny CLIP whose towers differ in width.
 
 mod baselines;
+mod concept_sources;
 mod doprompt;
 mod ipl;
 mod model_file;

@@ -1,4 +1,5 @@
 mod eval;
+mod import;
 mod name;
 mod train;
 
@@ -14,6 +15,8 @@ use crate::options::{DeviceOptions, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Convert a checkpoint of VL-SAE, PatchSAE or SAELens, running no code from it
+    Import(import::Arguments),
     /// Train a VL-SAE or a PatchSAE on folders of images
     Train(train::Arguments),
     /// Give each latent of a source words and its top images
@@ -25,6 +28,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self, output: Output) -> Result<()> {
         match self {
+            Self::Import(arguments) => arguments.execute(output),
             Self::Train(arguments) => arguments.execute(output),
             Self::Name(arguments) => arguments.execute(output),
             Self::Eval(arguments) => arguments.execute(output),
