@@ -75,9 +75,10 @@ impl Inputs {
 }
 
 impl Training {
-    /// Trains a source on `corpus` as `clip` sees it. Errors name `path`, where it is meant to be saved.
+    /// Trains a source on `corpus` as `clip` sees it. `path` is where it will be saved, and must be writable.
     pub fn run(&self, clip: &Clip, corpus: &Corpus, path: &Path) -> Result<Sae> {
         let width = self.check(clip, corpus).map_err(Error::Concepts)?;
+        check_writable(path).map_err(|cause| Error::file(path, format!("cannot write: {cause}")))?;
         datasets::check_images(&corpus.images)?;
         let trained_on = corpus.images.iter().map(content_hash).collect::<Result<_>>()?;
         let inputs = match self.architecture {
@@ -197,4 +198,15 @@ impl Training {
         let progress = (step as f64 + 0.5) / self.steps as f64;
         self.learning_rate * (progress / WARMUP_SHARE).min(2.0 * (1.0 - progress)).min(1.0)
     }
+}
+
+/// Finding out after training would lose the work.
+fn check_writable(path: &Path) -> std::io::Result<()> {
+    if path.is_dir() {
+        return Err(std::io::ErrorKind::IsADirectory.into());
+    }
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    std::fs::create_dir_all(folder)?;
+    tempfile::tempfile_in(folder).map(drop)
 }

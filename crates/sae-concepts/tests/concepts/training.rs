@@ -72,6 +72,8 @@ fn what_cannot_be_trained_is_refused() {
     assert_refused(with(demo().train, Vec::new()), &["needs texts"]);
     assert_refused(with(demo().train, vec!["coat".into(); 9]), &["texts all look alike"]);
     assert_refused(with(Vec::new(), words(0..9)), &["no images"]);
+    let (corpus, file) = (Corpus { images: demo().train, texts: words(0..9) }, tempfile::NamedTempFile::new().unwrap());
+    assert_refused(good.run(&clip, &corpus, &file.path().join("source")), &["source: cannot write"]);
 }
 
 #[test]
