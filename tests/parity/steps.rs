@@ -54,7 +54,7 @@ fn check_step(method: &str, settings: &[&str]) {
 
     let images = clip.normalised_images(&noise(0, &[3, 3, 224, 224], 1.5));
     let labels = Tensor::from_slice(&step.labels);
-    let mut batch = Batch { images, labels, logit_scale: clip.logit_scale(), rng: Rng::new("step", &[]) };
+    let mut batch = Batch { images, labels, logit_scale: clip.logit_scale(), step: 1, rng: Rng::new("step", &[]) };
     let loss = learner.loss(&mut batch);
     approx::assert_abs_diff_eq!(loss.read()[0].1, step.loss, epsilon = 1e-3);
     loss.total().unwrap().backward();
@@ -132,4 +132,15 @@ fn trainable_values_are_as_published() {
     assert_eq!(methods.map(count), [35_360, 8_192, 46_080, 3_555_072, 4_992_256]);
     assert_eq!(count("doprompt-maple") - count("maple"), 4_075_056);
     assert_eq!(count("doprompt-mmrl") - count("mmrl"), 6_975_696);
+}
+
+#[test]
+fn a_checkpoint_of_coops_trainer_gives_its_recorded_logits() {
+    let (step, clip) = (reference::<Step>("steps/coop"), vit_b16());
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parity/reference/model.pth.tar-1");
+    let classes = Classes { names: step.classes, template: "{}".into(), seen: true };
+    let model = Model::import(path.as_ref(), &Registry::default(), "coop", &[], &clip, classes).unwrap();
+    let images = clip.normalised_images(&noise(0, &[3, 3, 224, 224], 1.5));
+    let logits = model.learner(model.classes()).unwrap().scorer()(&images).logits(clip.logit_scale());
+    assert!(logits.allclose(&Tensor::from_slice2(&step.logits), 0.0, 1e-3, false));
 }

@@ -32,19 +32,33 @@ impl Cache {
     ///
     /// `key` must spell out everything that the value depends on. A stored tensor comes back on the CPU.
     pub fn tensor(&self, key: &str, shape: &[i64], compute: impl FnOnce() -> Tensor) -> Tensor {
-        let Some(folder) = &self.folder else { return compute() };
-        let path = folder.join("tensors").join(blake3::hash(key.as_bytes()).to_string());
-        if let Ok(entry) = std::fs::read(&path)
-            && let Some((checksum, values)) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()
-            && values.len() == shape.iter().product::<i64>() as usize * size_of::<f32>()
-            && blake3::hash(values) == *checksum
-        {
-            return Tensor::from_data_size(values, shape, Kind::Float);
-        }
-        let tensor = compute();
-        let values = to_bytes(&tensor);
+        self.get(key, shape).unwrap_or_else(|| {
+            let tensor = compute();
+            self.put(key, &tensor);
+            tensor
+        })
+    }
+
+    pub(crate) fn get(&self, key: &str, shape: &[i64]) -> Option<Tensor> {
+        let entry = std::fs::read(self.path(key)?).ok()?;
+        let (checksum, values) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+        let whole = values.len() == shape.iter().product::<i64>() as usize * size_of::<f32>();
+        (whole && blake3::hash(values) == *checksum).then(|| Tensor::from_data_size(values, shape, Kind::Float))
+    }
+
+    pub(crate) fn put(&self, key: &str, tensor: &Tensor) {
+        let Some(path) = self.path(key) else { return };
+        let values = to_bytes(tensor);
         // A full or read-only cache costs time on the next run, and nothing else.
         let _ = write_atomically(&path, &[blake3::hash(&values).as_bytes(), values.as_slice()].concat());
-        tensor
+    }
+
+    /// The folder of its entries, unless it keeps nothing.
+    pub fn folder(&self) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join("tensors"))
+    }
+
+    fn path(&self, key: &str) -> Option<PathBuf> {
+        Some(self.folder()?.join(blake3::hash(key.as_bytes()).to_string()))
     }
 }

@@ -109,6 +109,12 @@ impl Clip {
         &self.0.digest
     }
 
+    /// All that decides the last bit of a frozen feature, for the keys of what is kept between runs.
+    pub fn arithmetic(&self) -> String {
+        let (runtime, version) = (self.runtime(), env!("CARGO_PKG_VERSION"));
+        format!("{} {} {} {:?} {version}", self.digest(), runtime.precision, runtime.device_name(), runtime.kernel)
+    }
+
     /// Where and how it runs.
     pub fn runtime(&self) -> &Runtime {
         &self.0.runtime
@@ -186,6 +192,19 @@ impl Clip {
     /// A batch of pixels `[images, 3, size, size]` that are already normalised.
     pub fn normalised_images(&self, pixels: &Tensor) -> Images {
         Images::new(self, pixels.to_device(self.device()))
+    }
+
+    /// A batch of which only the frozen features `[images, joint width]` are known. Asking it for more panics.
+    pub fn encoded_images(&self, features: &Tensor) -> Images {
+        Images::of_features(self, features.to_device(self.device()))
+    }
+
+    /// Whether `compute` asks images for nothing but their frozen features, found by giving it a blank one.
+    pub fn needs_only_features(&self, compute: impl FnOnce(&Images)) -> bool {
+        let size = self.preprocessing().size;
+        let (images, _frozen) = (self.images(&[RgbImage::new(size, size)]), tch::no_grad_guard());
+        compute(&images);
+        !images.has_states()
     }
 
     /// The image tower's final layer norm and projection, for tokens `[..., image width]` from any depth.

@@ -6,9 +6,10 @@ use tch::Tensor;
 use crate::{Clip, Images, Result, Rng};
 
 const MAX_THREADS: usize = 16;
-const TEST_BATCH: usize = 32;
+pub(crate) const TEST_BATCH: usize = 32;
 
 /// How an image is cut to the input size.
+#[derive(Clone, Debug)]
 pub enum Crop {
     /// By the test transform.
     Center,
@@ -56,10 +57,5 @@ impl Clip {
             task.advance(labels.len(), "");
         }
         Ok(Tensor::cat(&rows, 0))
-    }
-
-    /// Frozen features `[samples, joint width]` of at least one sample, not normalised.
-    pub fn encode_images(&self, samples: &[Sample]) -> Result<Tensor> {
-        self.per_image(samples, "Encoding images", Images::frozen_features)
     }
 }

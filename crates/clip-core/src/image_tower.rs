@@ -127,6 +127,15 @@ impl Images {
         Self { clip: clip.clone(), pixels, states: RefCell::default(), features: OnceCell::new(), watch: None }
     }
 
+    pub(crate) fn of_features(clip: &Clip, features: Tensor) -> Self {
+        let no_pixels = features.narrow(1, 0, 0);
+        Self { features: features.into(), ..Self::new(clip, no_pixels) }
+    }
+
+    pub(crate) fn has_states(&self) -> bool {
+        !self.states.borrow().is_empty()
+    }
+
     /// The number of images.
     pub fn count(&self) -> i64 {
         self.pixels.size()[0]
@@ -188,6 +197,7 @@ impl Images {
 
     /// The state after `depth` blocks with no prompts.
     fn run_frozen(&self, depth: usize) -> Tensor {
+        assert!(self.pixels.numel() > 0, "these images are only frozen features: set crop_bank=0 for this method");
         let tower = self.clip.image_tower();
         let frozen = |x: Tensor, from: usize| tower.run(x, from..depth, self.watch.as_ref(), |_| None);
         match self.states.borrow().range(..=depth).next_back() {

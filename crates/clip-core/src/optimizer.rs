@@ -1,12 +1,9 @@
 //! SGD and AdamW as PyTorch defines them. tch's own cannot give up their state.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
-
-use crate::{Result, TensorFile};
 
 const MOMENTUM: f64 = 0.9;
 const BETAS: (f64, f64) = (0.9, 0.999);
@@ -27,7 +24,7 @@ pub struct Optimizer {
     algorithm: Algorithm,
     weight_decay: f64,
     slots: Vec<Slot>,
-    steps: u32,
+    steps: usize,
 }
 
 struct Slot {
@@ -58,7 +55,7 @@ impl Optimizer {
     pub fn step(&mut self, rate: f64) {
         let _frozen = tch::no_grad_guard();
         self.steps += 1;
-        let steps = f64::from(self.steps);
+        let steps = self.steps as f64;
         // tch's `add_` takes no factor, so a scaled sum in one pass is `addcmul_` with a scalar tensor.
         let scalar = |value: f64| Tensor::from(value as f32);
         for Slot { weights, moments, .. } in &mut self.slots {
@@ -90,25 +87,13 @@ impl Optimizer {
         }
     }
 
-    /// Writes the state, by rename.
-    pub fn save(&self, path: &Path) -> Result<()> {
-        TensorFile::write(path, &self.state(), &self.steps.to_string())
-    }
-
-    /// Takes on the state that an optimiser of the same kind, over the same tensors, saved.
-    pub fn restore(&mut self, path: &Path) -> Result<()> {
-        let mut file = TensorFile::read(path)?;
-        let steps = file.metadata().and_then(|steps| steps.parse().ok());
-        let steps = steps.ok_or_else(|| file.error("this is not an optimiser's state"))?;
-        let pairs = self.state().into_iter().map(|(name, moment)| Ok((file.take(&name, &moment.size())?, moment)));
-        let pairs: Vec<_> = pairs.collect::<Result<_>>()?;
-        file.finish()?;
-        pairs.into_iter().for_each(|(saved, mut moment)| moment.copy_(&saved));
+    /// Counts `steps` as taken. With the values of [`Optimizer::state`], that is all there is to restore.
+    pub fn resume_after(&mut self, steps: usize) {
         self.steps = steps;
-        Ok(())
     }
 
-    fn state(&self) -> BTreeMap<String, Tensor> {
+    /// Its own moments by name, not copies: save them, or copy saved ones into them.
+    pub fn state(&self) -> BTreeMap<String, Tensor> {
         let mut state = BTreeMap::new();
         for Slot { name, moments, .. } in &self.slots {
             state.extend(

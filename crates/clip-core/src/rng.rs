@@ -29,6 +29,11 @@ impl Rng {
         self.0.random_range(0..limit)
     }
 
+    /// Tells this stream, at this point, from any other.
+    pub(crate) fn fingerprint(&self) -> u128 {
+        self.0.clone().random()
+    }
+
     /// Puts `items` in a random order.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         items.shuffle(&mut self.0);

@@ -69,7 +69,8 @@ impl TensorFile {
         })
     }
 
-    pub(crate) fn in_memory(name: &str, tensors: BTreeMap<String, Tensor>, digest: String) -> Self {
+    /// Tensors from elsewhere, to be taken out as strictly. Errors call them `name`.
+    pub fn in_memory(name: &str, tensors: BTreeMap<String, Tensor>, digest: String) -> Self {
         Self { path: name.into(), tensors, metadata: None, digest }
     }
 
@@ -114,6 +115,11 @@ impl TensorFile {
             return Err(self.error(format!("tensor {name} has shape {:?}; expected {shape:?}", tensor.size())));
         }
         Ok(tensor)
+    }
+
+    /// All the tensors that have yet to be taken.
+    pub fn into_tensors(self) -> BTreeMap<String, Tensor> {
+        self.tensors
     }
 
     /// Fails if a tensor was never taken: the file then describes something other than what was built from it.

@@ -5,8 +5,10 @@
 
 mod commands;
 mod describe;
+mod files;
 mod options;
 mod progress;
+mod spreadsheet;
 mod summary;
 
 use std::process::ExitCode;

@@ -1,11 +1,11 @@
 //! The flags that several commands share.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clip_core::{Precision, Runtime};
-use prompt_learners::Override;
+use prompt_learners::{Model, Override, Registry};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -28,15 +28,32 @@ impl BackboneOptions {
 pub struct DeviceOptions {
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
-    device: String,
+    pub device: String,
     /// Of the frozen towers: auto, fp32, bf16 or fp16
     #[arg(long, default_value = "auto")]
-    precision: Precision,
+    pub precision: Precision,
 }
 
 impl DeviceOptions {
     pub fn runtime(&self) -> Result<Runtime> {
         Ok(Runtime { precision: self.precision, ..crate::runtime(&self.device)? })
+    }
+}
+
+/// For commands whose backbone is named by a model file.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Backbone")]
+pub struct LoadingOptions {
+    /// Where the model's backbone is now, if it has moved
+    #[arg(long)]
+    pub backbone: Option<String>,
+    #[command(flatten)]
+    pub device: DeviceOptions,
+}
+
+impl LoadingOptions {
+    pub fn load(&self, model: &Path, registry: &Registry) -> Result<Model> {
+        Ok(Model::load_from(model, registry, self.backbone.as_deref(), self.device.runtime()?)?)
     }
 }
 

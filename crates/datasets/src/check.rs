@@ -17,11 +17,22 @@ pub fn check_images<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Result
     if !missing.is_empty() {
         return Err(Error::MissingImages { missing, total });
     }
-    let threads = thread::available_parallelism().map_or(1, NonZero::get);
-    let images = samples.iter().map(|sample| sample.image.clone());
-    let outcomes = prefetch(images, threads, threads * JOBS_PER_THREAD, |image: Source| image.decode().err());
-    let errors: Vec<Error> = outcomes.flatten().collect();
+    let errors: Vec<Error> = decoding_errors(samples).flatten().collect();
     if errors.is_empty() { Ok(()) } else { Err(Error::UnreadableImages { errors, total }) }
+}
+
+/// Takes the samples that cannot be read out of the list, and returns their errors.
+pub fn remove_unreadable(samples: &mut Vec<Sample>) -> Vec<Error> {
+    let outcomes: Vec<Option<Error>> = decoding_errors(&*samples).collect();
+    let mut readable = outcomes.iter().map(Option::is_none);
+    samples.retain(|_| readable.next() == Some(true));
+    outcomes.into_iter().flatten().collect()
+}
+
+fn decoding_errors<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> impl Iterator<Item = Option<Error>> {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let images = samples.into_iter().map(|sample| sample.image.clone());
+    prefetch(images, threads, threads * JOBS_PER_THREAD, |image: Source| image.decode().err())
 }
 
 pub(crate) fn missing_files<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Vec<PathBuf> {

@@ -4,8 +4,10 @@ use std::{collections::HashMap, ops::Range};
 
 use crate::{Decoding, Error, Result, Source, python_random::PythonRandom};
 
-pub(crate) const MAX_CLASSES: usize = 25_000;
-pub(crate) const PLAIN_TEMPLATE: &str = "a photo of a {}.";
+/// The most classes that a dataset or a model may have.
+pub const MAX_CLASSES: usize = 25_000;
+/// The template of a dataset that has none of its own.
+pub const PLAIN_TEMPLATE: &str = "a photo of a {}.";
 /// CoOp's loaders keep at most this many validation images a class.
 const MAX_VAL_SHOTS: usize = 4;
 

@@ -26,9 +26,9 @@ mod source;
 mod text;
 
 pub use benchmark::{BENCHMARKS, Benchmark, PartReport, Report};
-pub use check::check_images;
-pub use dataset::{Dataset, Sample};
-pub use decode::Decoding;
+pub use check::{check_images, remove_unreadable};
+pub use dataset::{Dataset, MAX_CLASSES, PLAIN_TEMPLATE, Sample};
+pub use decode::{Decoding, decode_bytes, from_pixels};
 pub use error::{Error, Result};
 pub use image::RgbImage;
 pub use listing::list_images;

@@ -48,6 +48,11 @@ impl Source {
         }
     }
 
+    /// How its file is decoded. The demo's images have none.
+    pub fn decoding(&self) -> Option<Decoding> {
+        if let Origin::File { decoding, .. } = self.origin { Some(decoding) } else { None }
+    }
+
     /// The bytes that identify it under any name and any decoding: the file's, or a demo image's pixels.
     pub fn content(&self) -> Result<Vec<u8>> {
         match &self.origin {

@@ -11,7 +11,7 @@
 //! let model = Model::load("model.safetensors".as_ref(), &Registry::default(), Runtime::default())?;
 //! let explainer = Explainer::new(&model)?;
 //! let mut report = Report::new("model.safetensors", explainer.overview());
-//! for answer in explainer.answers([Source::file("cat.jpg", model.decoding())], Detail::WithHeatMaps) {
+//! for answer in explainer.answers([Source::file("cat.jpg", datasets::Decoding::Photo)], Detail::WithHeatMaps) {
 //!     let answer = answer?;
 //!     println!("{} leads {} by {:.1}", answer.label, answer.runner_up, answer.margin);
 //!     report.add(answer);

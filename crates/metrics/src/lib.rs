@@ -7,10 +7,12 @@
 //! assert_eq!(Spread::of(&seeds).unwrap().to_string(), "75.00 ± 25.00");
 //! ```
 
+mod confusion;
 mod score;
 mod spread;
 mod table;
 
+pub use confusion::Confusion;
 pub use score::{accuracy, harmonic_mean};
 pub use spread::Spread;
 pub use table::Table;

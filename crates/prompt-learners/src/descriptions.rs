@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clip_core::{Clip, Text, read_text, unit};
 use datasets::{Benchmark, Dataset};
 use tch::Tensor;
-use unicode_normalization::UnicodeNormalization;
 
+use crate::class_names::loose;
 use crate::{Classes, Result};
 
 /// A JSON object from class names to lists of sentences.
@@ -57,9 +57,4 @@ impl Descriptions {
         let by_class = unit(&clip.frozen_text_features(&texts)).split_with_sizes(counts, 0);
         Ok(Tensor::stack(&Vec::from_iter(by_class.iter().map(|features| features.mean_dim(0, false, None))), 0))
     }
-}
-
-/// A name without the differences that typing it again makes.
-fn loose(name: &str) -> String {
-    name.replace('_', " ").trim().to_lowercase().nfc().collect()
 }

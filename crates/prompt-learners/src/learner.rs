@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Loss, Result, Selection, Setup};
+use crate::{Loss, Released, Result, Selection, Setup, Shapes};
 
 /// How a learner is named, configured and built.
 pub trait Method: Learner + Sized + 'static {
@@ -26,6 +26,11 @@ pub trait Method: Learner + Sized + 'static {
     /// work with the training data gone: anything else belongs in [`Learner::prepare`].
     fn new(settings: Self::Settings, setup: &mut Setup) -> Result<Self>;
 
+    /// What the tensors of its released trainer's checkpoints say about the settings, if it has such a trainer.
+    fn released(_checkpoint: &Shapes) -> Option<Released> {
+        None
+    }
+
     /// Whether it can score classes that it was not trained on.
     fn scores_unseen_classes(_settings: &Self::Settings) -> bool {
         true
@@ -38,6 +43,8 @@ pub trait Learner {
     fn scorer(&self) -> Scorer<'_>;
 
     /// The training loss. The default is the cross-entropy of the scorer's logits.
+    ///
+    /// What one step leaves for the next belongs in [`Setup::state`], or a resumed run would lose it.
     fn loss(&mut self, batch: &mut Batch) -> Loss {
         batch.classification_loss(&self.scorer()(&batch.images))
     }
@@ -100,6 +107,8 @@ pub struct Batch {
     pub labels: Tensor,
     /// CLIP's factor from cosines to logits.
     pub logit_scale: f64,
+    /// Counted from 1 over the whole run.
+    pub step: usize,
     /// Random numbers that depend only on the run's seed and the step.
     pub rng: Rng,
 }

@@ -19,6 +19,9 @@
 //! ```
 
 mod benchmark;
+mod checkpoint;
+mod class_names;
+mod classifier;
 mod context;
 mod descriptions;
 mod error;
@@ -31,23 +34,28 @@ mod model_file;
 mod parameters;
 mod recipe;
 mod registry;
+mod released;
 mod selection;
 mod settings;
 mod setup;
 mod trainer;
+mod training_batches;
 
 pub use benchmark::{Work, Workload, random_clip};
-pub use clip_core::{Algorithm, Optimizer};
+pub use class_names::{distinct_names, match_names, read_class_names};
+pub use classifier::{Candidate, Classifier, ClassifierOptions, Picture, Prediction};
+pub use clip_core::{Algorithm, Optimizer, Precision};
 pub use context::{Context, ContextSettings};
 pub use descriptions::Descriptions;
 pub use error::{Error, Result, weight, within};
-pub use evaluate::accuracies;
+pub use evaluate::{accuracies, predictions};
 pub use learner::{Batch, Learner, Method, Notes, Scorer, Scores, against_frozen_images};
 pub use loss::{Loss, cosine_distance, divergence};
 pub use model::Model;
 pub use parameters::{Affine, Init};
 pub use recipe::{Protocol, Recipe, Situation};
 pub use registry::Registry;
+pub use released::{Released, Shapes};
 pub use selection::Selection;
 pub use settings::{Override, Training};
 pub use setup::{Classes, Setup};

@@ -2,9 +2,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use clip_core::Clip;
-use datasets::{Dataset, Decoding, Sample};
+use datasets::{Dataset, Decoding, MAX_CLASSES, Sample};
 use tch::{Device, Tensor};
 
+use crate::evaluate::scored;
 use crate::parameters::Parameters;
 use crate::{Classes, Error, Learner, Notes, Recipe, Result, Setup};
 
@@ -39,8 +40,9 @@ impl Model {
 
     /// Binds the model's tensors to `classes`. The learner shares them, so it follows any further training.
     pub fn learner(&self, classes: &Classes) -> Result<Box<dyn Learner>> {
-        if classes.names.is_empty() {
-            return Err(Error::Unsuitable("there are no classes to score".into()));
+        if !(1..=MAX_CLASSES).contains(&classes.names.len()) {
+            let count = classes.names.len();
+            return Err(Error::Unsuitable(format!("there are {count} classes; a model takes 1 to {MAX_CLASSES}")));
         }
         if !classes.seen || classes.names != self.classes.names {
             self.recipe.check_scores_unseen_classes()?;
@@ -50,6 +52,12 @@ impl Model {
         let parameters = &mut self.parameters.borrow_mut();
         let mut setup = Setup { clip: &self.clip, classes, parameters, seed: self.seed as usize };
         (self.recipe.method.build)(self.recipe.values(), &mut setup)
+    }
+
+    /// Whether it reads nothing of an image but frozen CLIP's feature, so that a crop bank can serve it.
+    pub fn leaves_image_tower_alone(&self) -> Result<bool> {
+        let learner = self.learner(&self.classes)?;
+        Ok(self.clip.needs_only_features(|images| drop(learner.scorer()(images))))
     }
 
     /// Its backbone.
@@ -108,7 +116,7 @@ impl Model {
         let _frozen = tch::no_grad_guard();
         let learner = self.learner(&self.classes)?;
         let scorer = learner.scorer();
-        let features = self.clip.per_image(samples, "Averaging the training images", |images| scorer(images).images)?;
+        let features = scored(&self.clip, samples, "Averaging the training images", |images| scorer(images).images)?;
         let mean = Vec::<f32>::try_from(features.mean_dim(0, false, None).to_device(Device::Cpu));
         self.mean_feature = mean.ok().filter(|mean| mean.iter().all(|x| x.is_finite())).ok_or(Error::NotFinite)?;
         Ok(())

@@ -65,9 +65,19 @@ impl Model {
         Ok(TensorFile::write(path, &self.tensors(), &serde_json::to_string(&header).expect("a header is JSON"))?)
     }
 
+    /// Whether `path` is a whole model file that this release reads.
+    pub fn is_model_file(path: &Path) -> bool {
+        TensorFile::read(path).is_ok_and(|file| Header::of(&file).is_ok())
+    }
+
     /// Reads a model, and loads the backbone that it names.
     pub fn load(path: &Path, registry: &Registry, runtime: Runtime) -> Result<Self> {
-        Self::read(path, registry, |backbone| Ok(Clip::load(backbone, runtime)?))
+        Self::load_from(path, registry, None, runtime)
+    }
+
+    /// The same, but with the backbone from `moved_to` if that is given.
+    pub fn load_from(path: &Path, registry: &Registry, moved_to: Option<&str>, runtime: Runtime) -> Result<Self> {
+        Self::read(path, registry, |named| Ok(Clip::load(moved_to.unwrap_or(named), runtime)?))
     }
 
     /// Reads a model over a backbone that is already loaded, which must be the one that it was trained on.
@@ -92,7 +102,7 @@ impl Model {
                 format!("it was trained on {} ({:.12}), not on {} ({:.12})", theirs.0, theirs.1, ours.0, ours.1);
             return Err(file.error(cause).into());
         }
-        let mut model = Self {
+        let model = Self {
             clip,
             recipe,
             classes: Classes { names: header.classes, template: header.template, seen: true },
@@ -102,8 +112,13 @@ impl Model {
             notes: header.notes,
             mean_feature: header.mean_feature,
         };
-        model.learner(&model.classes).map_err(in_file)?;
-        model.parameters.get_mut().file.take().map_or(Ok(()), |file| file.finish())?;
-        Ok(model)
+        model.filled_from_file().map_err(in_file)
+    }
+
+    /// Lets the method take its tensors from the parameters' file, which must hold no others.
+    pub(crate) fn filled_from_file(mut self) -> Result<Self> {
+        self.learner(&self.classes)?;
+        self.parameters.get_mut().file.take().map_or(Ok(()), |file| file.finish())?;
+        Ok(self)
     }
 }

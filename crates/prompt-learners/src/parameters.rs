@@ -56,6 +56,8 @@ pub(crate) struct Parameters {
     pub tensors: BTreeMap<String, Tensor>,
     /// While a model is being loaded, the source of every tensor.
     pub file: Option<TensorFile>,
+    /// Whether that file holds the trainable tensors alone.
+    pub only_learned: bool,
 }
 
 impl Parameters {
@@ -73,8 +75,8 @@ impl Parameters {
             return Ok(known.shallow_clone());
         }
         let tensor = match &mut self.file {
-            Some(file) => file.take(name, shape)?,
-            None => fresh(),
+            Some(file) if trainable || !self.only_learned => file.take(name, shape)?,
+            _ => fresh(),
         };
         let tensor = tensor.to_device(device).set_requires_grad(trainable);
         self.tensors.insert(name.to_owned(), tensor.shallow_clone());
@@ -84,6 +86,9 @@ impl Parameters {
     /// The present values, which later training leaves alone.
     pub fn snapshot(&self) -> Self {
         let copy = |tensor: &Tensor| tensor.detach().copy().set_requires_grad(tensor.requires_grad());
-        Self { tensors: self.tensors.iter().map(|(name, tensor)| (name.clone(), copy(tensor))).collect(), file: None }
+        Self {
+            tensors: self.tensors.iter().map(|(name, tensor)| (name.clone(), copy(tensor))).collect(),
+            ..Self::default()
+        }
     }
 }

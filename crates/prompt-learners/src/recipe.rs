@@ -178,6 +178,12 @@ impl Recipe {
         &self.values
     }
 
+    /// For each setting that names a file, a digest of the file's contents.
+    pub fn file_digests(&self) -> Map<String, Value> {
+        let digest = |value: &Value| Some(blake3::hash(&std::fs::read(value.as_str()?).ok()?).to_string());
+        self.values.iter().filter_map(|(key, value)| Some((key.clone(), digest(value)?.into()))).collect()
+    }
+
     /// The trainer's part of the settings.
     pub fn training(&self) -> &Training {
         &self.training

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 
 use crate::recipe::{Values, to_values};
-use crate::{Error, Learner, Method, Override, Recipe, Result, Setup, Situation, methods};
+use crate::{Error, Learner, Method, Override, Recipe, Released, Result, Setup, Shapes, Situation, methods};
 
 /// A [`Method`] with its types erased.
 #[derive(Clone, Copy)]
@@ -11,6 +11,7 @@ pub(crate) struct Entry {
     pub defaults: fn() -> Values,
     /// Fails if the values do not parse as the method's settings.
     pub scores_unseen_classes: fn(&Values) -> serde_json::Result<bool>,
+    pub released: fn(&Shapes) -> Option<Released>,
     pub build: fn(&Values, &mut Setup) -> Result<Box<dyn Learner>>,
 }
 
@@ -35,6 +36,7 @@ impl Registry {
             recipes: M::RECIPES,
             defaults: || to_values(&M::Settings::default()),
             scores_unseen_classes: |values| Ok(M::scores_unseen_classes(&M::Settings::deserialize(values)?)),
+            released: M::released,
             build: |values, setup| {
                 let settings = M::Settings::deserialize(values).expect("a recipe's values have been checked");
                 Ok(Box::new(M::new(settings, setup)?))

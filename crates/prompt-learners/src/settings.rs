@@ -28,6 +28,8 @@ pub struct Training {
     pub weight_decay: f64,
     /// The smallest share of an image that a training crop covers.
     pub min_crop_area: f64,
+    /// Fixed crops for each image, whose frozen features are computed once. 0 draws fresh crops in every epoch.
+    pub crop_bank: usize,
     /// Replaces the datasets' own templates. `{}` stands for the class name.
     pub template: Option<String>,
     /// An epoch, counted from 1, whose model is kept and scored beside the last one's.
@@ -45,6 +47,7 @@ impl Default for Training {
             warmup_rate: 1e-5,
             weight_decay: 5e-4,
             min_crop_area: 0.08,
+            crop_bank: 0,
             template: None,
             keep_epoch: None,
         }
@@ -61,6 +64,12 @@ impl Training {
             None => self.warmup_rate,
             Some(since) => self.learning_rate * (1.0 + (PI * since as f64 / self.epochs as f64).cos()) / 2.0,
         }
+    }
+
+    /// The batch size and the steps of an epoch over at least one image.
+    pub fn epoch_shape(&self, images: usize) -> (usize, usize) {
+        let batch = self.batch.min(images);
+        (batch, images / batch)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

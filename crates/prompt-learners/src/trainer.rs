@@ -1,17 +1,20 @@
 //! The one training loop.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
-use clip_core::{Crop, Images, Rng};
-use datasets::{Dataset, Sample};
-use serde::Serialize;
+use clip_core::{Images, Rng};
+use datasets::Dataset;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tch::Tensor;
 
+use crate::checkpoint::Checkpoint;
+use crate::training_batches::training_batches;
 use crate::{Batch, Error, Learner, Model, Optimizer, Result, Training};
 
 /// One line of the step log.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {
     /// Counted from 1.
     pub epoch: usize,
@@ -28,7 +31,13 @@ pub struct StepRecord {
 
 /// Follows a training run. `()` ignores it.
 pub trait Observer {
-    /// After each step.
+    /// A file in which the run may save its state now and then, and from which the same run then goes on.
+    /// Remove it once the model is saved.
+    fn checkpoint(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// After each step. A resumed run first repeats the records of its earlier steps.
     fn step(&mut self, _record: &StepRecord) {}
 
     /// After each epoch. An error stops the run.
@@ -71,7 +80,8 @@ impl Trainer {
     pub fn step(&mut self, images: Images, labels: Tensor, rate: f64) -> Result<Vec<(&'static str, f64)>> {
         self.steps += 1;
         let rng = Rng::new("step", &[self.seed, self.steps]);
-        let loss = self.learner.loss(&mut Batch { images, labels, logit_scale: self.logit_scale, rng });
+        let loss =
+            self.learner.loss(&mut Batch { images, labels, logit_scale: self.logit_scale, step: self.steps, rng });
         let total = loss.total().filter(|total| total.requires_grad());
         total
             .ok_or_else(|| Error::Unsuitable("with these settings no loss reaches a trainable tensor".into()))?
@@ -94,55 +104,46 @@ impl Model {
 
     fn run_epochs(&self, trainer: &mut Trainer, data: &Dataset, observer: &mut dyn Observer) -> Result<Option<Model>> {
         let (clip, training) = (self.clip(), self.recipe().training());
-        let batch = training.batch.min(data.train.len());
-        let steps_per_epoch = data.train.len() / batch;
-        let seed = trainer.seed;
-        let jobs = (0..training.epochs)
-            .flat_map(|epoch| epoch_jobs(&data.train, training, seed, epoch).take(steps_per_epoch * batch));
-        let mut batches = clip.batches(jobs, batch);
-        let title = format!("Training {}", self.recipe().method());
-        let mut task = clip.runtime().task(&title, training.epochs * steps_per_epoch);
-        let (mut kept, mut clock) = (None, Instant::now());
+        let (_, steps_per_epoch) = training.epoch_shape(data.train.len());
+        let steps = training.epochs * steps_per_epoch;
+        let mut checkpoint = observer.checkpoint().map(|path| Checkpoint::new(path, self, data)).transpose()?;
+        let resumed = checkpoint.as_ref().and_then(|checkpoint| checkpoint.restore(self, &mut trainer.optimizer));
+        let (mut log, mut kept) = resumed.unwrap_or_default();
+        log.iter().for_each(|record| observer.step(record));
+        trainer.steps = log.len();
 
-        for epoch in 1..=training.epochs {
+        let batches = training_batches(self, &data.train, trainer.steps)?;
+        let mut task = clip.runtime().task(&format!("Training {}", self.recipe().method()), steps - trainer.steps);
+        let mut clock = Instant::now();
+        for batch in batches {
+            let ((images, labels), epoch) = (batch?, trainer.steps / steps_per_epoch + 1);
+            let labels = Tensor::from_slice(&Vec::from_iter(labels.into_iter().map(|label| label as i64)));
             let rate = training.rate(epoch - 1);
-            for batch in batches.by_ref().take(steps_per_epoch) {
-                let (images, labels) = batch?;
-                let labels = Tensor::from_slice(&Vec::from_iter(labels.into_iter().map(|label| label as i64)));
-                let figures = trainer.step(images, labels.to_device(clip.device()), rate)?;
-                let (loss, step) = (figures[0].1, trainer.steps);
-                let seconds = std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
-                let figures = figures.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
-                observer.step(&StepRecord { epoch, step, rate, seconds, figures });
-                if !loss.is_finite() {
-                    return Err(Error::Diverged { loss, step, epoch });
-                }
-                task.advance(1, &format!("epoch {epoch}/{}, loss {loss:.3}", training.epochs));
+            let figures = trainer.step(images, labels.to_device(clip.device()), rate)?;
+            let (loss, step) = (figures[0].1, trainer.steps);
+            let seconds = std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
+            let figures = figures.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+            log.push(StepRecord { epoch, step, rate, seconds, figures });
+            observer.step(&log[step - 1]);
+            if !loss.is_finite() {
+                return Err(Error::Diverged { loss, step, epoch });
             }
+            task.advance(1, &format!("epoch {epoch}/{}, loss {loss:.3}", training.epochs));
+
             let _frozen = tch::no_grad_guard();
-            trainer.learner.end_epoch(epoch);
-            if training.keep_epoch == Some(epoch) {
-                kept = Some(self.snapshot());
+            if step % steps_per_epoch == 0 {
+                trainer.learner.end_epoch(epoch);
+                if training.keep_epoch == Some(epoch) {
+                    kept = Some(self.snapshot());
+                }
+                observer.epoch()?;
             }
-            observer.epoch()?;
+            if step == steps {
+                trainer.learner.end_training();
+            } else if let Some(checkpoint) = &mut checkpoint {
+                checkpoint.save_if_due(self, &trainer.optimizer, &log, kept.as_ref());
+            }
         }
-        let _frozen = tch::no_grad_guard();
-        trainer.learner.end_training();
         Ok(kept)
     }
-}
-
-/// One epoch's images, in a fresh order and with fresh crops.
-fn epoch_jobs(
-    samples: &[Sample],
-    training: &Training,
-    seed: usize,
-    epoch: usize,
-) -> impl Iterator<Item = (Sample, Crop)> {
-    let mut order = Vec::from_iter(samples);
-    Rng::new("order", &[seed, epoch]).shuffle(&mut order);
-    order.into_iter().enumerate().map(move |(position, sample)| {
-        let rng = Rng::new("crop", &[seed, epoch, position]);
-        (sample.clone(), Crop::Random { min_area: training.min_crop_area, rng })
-    })
 }

@@ -1,17 +1,18 @@
 //! A run's folder. Every file is written by rename, and the result last: a run is finished when that exists.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clip_core::{Clip, write_atomically};
 use datasets::Sample;
 use prompt_learners::{Model, Observer, StepRecord};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::run::Run;
 use crate::{Experiment, Outcome, Result};
 
+const CHECKPOINT: &str = "checkpoint.safetensors";
 const RESULT: &str = "result.json";
 
 pub(crate) struct Record {
@@ -61,7 +62,11 @@ impl Record {
     }
 
     pub fn finish(self, outcome: &Outcome) -> Result<()> {
-        self.write_json(RESULT, outcome)
+        self.write_steps()?;
+        self.write_json(RESULT, outcome)?;
+        // A short run never wrote one.
+        let _ = std::fs::remove_file(self.folder.join(CHECKPOINT));
+        Ok(())
     }
 
     fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -73,6 +78,10 @@ impl Record {
 impl Observer for Record {
     fn step(&mut self, record: &StepRecord) {
         self.steps += &(serde_json::to_string(record).expect("records are JSON") + "\n");
+    }
+
+    fn checkpoint(&self) -> Option<PathBuf> {
+        Some(self.folder.join(CHECKPOINT))
     }
 
     fn epoch(&mut self) -> Result<()> {
@@ -92,21 +101,18 @@ fn describe(run: &Run, experiment: &Experiment, clip: &Clip) -> Value {
             "digest": blake3::hash(json!([data.classes, names]).to_string().as_bytes()).to_string(),
         })
     });
-    // A setting that names a file stands for the file's contents.
-    let digest_of = |value: &Value| Some(blake3::hash(&std::fs::read(Path::new(value.as_str()?)).ok()?).to_string());
-    let files = run.recipe.values().iter().filter_map(|(key, value)| Some((key.clone(), digest_of(value)?.into())));
     json!({
         "clipcue": env!("CARGO_PKG_VERSION"),
         "protocol": experiment.protocol,
         "method": run.recipe.method(),
         "settings": run.recipe.values(),
-        "file_digests": Map::from_iter(files),
+        "file_digests": run.recipe.file_digests(),
         "backbone": clip.name(),
         "backbone_digest": clip.digest(),
         "device": runtime.device_name(),
         "precision": runtime.precision,
         "kernel": runtime.kernel,
-        "crops": "fresh",
+        "crops": if run.recipe.training().crop_bank == 0 { "fresh" } else { "bank" },
         "dataset": training.id,
         "split": training.split,
         "template": training.template,

@@ -20,13 +20,7 @@ impl Splice {
     pub fn new(clip: &Clip, vocabulary: Vocabulary) -> Result<Self> {
         let (runtime, texts) = (clip.runtime(), vocabulary.tokenize(clip)?);
         let ids = Vec::from_iter(texts.iter().flat_map(|text| &text.tokens).filter_map(|token| token.word()));
-        let key = format!(
-            "words {} {} {} {:?} {ids:?}",
-            clip.digest(),
-            runtime.precision,
-            runtime.device_name(),
-            runtime.kernel
-        );
+        let key = format!("words {} {ids:?}", clip.arithmetic());
         let embed = || {
             let mut task = runtime.task("Embedding the word list (once)", texts.len());
             let parts = texts.chunks(WORDS_PER_REPORT).map(|part| {

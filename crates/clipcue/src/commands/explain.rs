@@ -2,13 +2,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clip_core::{Clip, write_atomically};
-use datasets::{Source, list_images};
+use clip_core::write_atomically;
+use datasets::{Decoding, Source};
 use explain::{Answer, ClassChanges, Detail, Explainer, Overview, Report, Scored};
 use metrics::Table;
-use prompt_learners::{Model, Registry};
+use prompt_learners::Registry;
 
-use crate::options::{DeviceOptions, Output};
+use crate::files::image_files;
+use crate::options::{LoadingOptions, Output};
 
 /// How many of the dictionary's concepts the text names. JSON and the report have them all.
 const DICTIONARY_SHOWN: usize = 12;
@@ -20,7 +21,7 @@ const CONTRIBUTIONS_SHOWN: usize = 6;
   clipcue explain model.safetensors
   clipcue explain model.safetensors photo.jpg more-photos -o report.html")]
 pub struct Arguments {
-    /// A model file, as a run writes it
+    /// A model file, from `train` or a run
     model: PathBuf,
     /// Images, and folders of them. With none, only the model is explained
     #[arg(value_name = "PATH")]
@@ -28,11 +29,8 @@ pub struct Arguments {
     /// Also write a report with heat maps and charts, of the first 200 images
     #[arg(short = 'o', long = "out", value_name = "REPORT.html")]
     report: Option<PathBuf>,
-    /// Where the model's backbone is now, if it has moved
-    #[arg(long, help_heading = "Backbone")]
-    backbone: Option<String>,
-    #[command(flatten, next_help_heading = "Backbone")]
-    device: DeviceOptions,
+    #[command(flatten)]
+    loading: LoadingOptions,
 }
 
 impl Arguments {
@@ -41,7 +39,7 @@ impl Arguments {
         if let Some(report) = &self.report {
             prepare_report(report, files.iter().chain([&self.model]))?;
         }
-        let (model, name) = (self.load(registry)?, self.model.display().to_string());
+        let (model, name) = (self.loading.load(&self.model, registry)?, self.model.display().to_string());
         let explainer = Explainer::new(&model).context(name.clone())?;
         let overview = explainer.overview();
         output.json(&overview)?;
@@ -51,7 +49,7 @@ impl Arguments {
         let (shown, others) = files.split_at(self.report.as_ref().map_or(0, |_| files.len().min(Report::MAX_IMAGES)));
         let mut failures = 0;
         for (files, in_report) in [(shown, true), (others, false)].into_iter().filter(|(files, _)| !files.is_empty()) {
-            let sources = files.iter().map(|file| Source::file(file, model.decoding()));
+            let sources = files.iter().map(|file| Source::file(file, Decoding::Photo));
             for answer in explainer.answers(sources, if in_report { Detail::WithHeatMaps } else { Detail::Margin }) {
                 match answer {
                     Ok(answer) => {
@@ -83,25 +81,6 @@ impl Arguments {
         ensure!(failures == 0, "{failures} of {} images could not be explained", files.len());
         Ok(())
     }
-
-    fn load(&self, registry: &Registry) -> Result<Model> {
-        let runtime = self.device.runtime()?;
-        Ok(match &self.backbone {
-            Some(backbone) => Model::load_onto(&self.model, registry, &Clip::load(backbone, runtime)?)?,
-            None => Model::load(&self.model, registry, runtime)?,
-        })
-    }
-}
-
-/// `paths`, with each folder replaced by the images in and below it.
-fn image_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let found = if path.is_dir() { list_images(path)? } else { vec![path.clone()] };
-        ensure!(!found.is_empty(), "{} holds no images", path.display());
-        files.extend(found);
-    }
-    Ok(files)
 }
 
 /// Fails before any work if writing `report` would destroy something.

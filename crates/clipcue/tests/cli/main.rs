@@ -5,6 +5,8 @@ mod concepts;
 mod data;
 mod describe;
 mod explain;
+mod mishaps;
+mod photos;
 mod protocols;
 mod refusals;
 mod run;

@@ -44,15 +44,19 @@ impl Content {
     pub(crate) fn of(path: &Path) -> Result<Content> {
         let mut head = Vec::new();
         File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).map_err(Error::io(path))?;
-        let readable = image::guess_format(&head).ok().filter(ImageFormat::reading_enabled);
-        let unsupported = unsupported_brand(&head).or_else(|| unsupported_extension(path));
-        Ok(match (readable, unsupported) {
+        Ok(Content::starting_with(&head, path))
+    }
+
+    pub(crate) fn starting_with(head: &[u8], path: &Path) -> Content {
+        let readable = image::guess_format(head).ok().filter(ImageFormat::reading_enabled);
+        let unsupported = unsupported_brand(head).or_else(|| unsupported_extension(path));
+        match (readable, unsupported) {
             // Most raw files are TIFF containers, whose first image is only a thumbnail.
             (None | Some(ImageFormat::Tiff), Some(name)) => Content::Unsupported(name),
             (Some(format), _) => Content::Readable(format),
             _ if head.is_empty() => Content::Empty,
             _ => Content::Other,
-        })
+        }
     }
 
     /// Whether the file is meant as a picture. One named like an image counts unopened, so that damage is reported.

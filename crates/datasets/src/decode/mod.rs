@@ -26,17 +26,45 @@ pub enum Decoding {
     Photo,
 }
 
+/// What errors call an image that has no file.
+const IN_MEMORY: &str = "the image";
+
+/// Decodes the contents of an image file.
+pub fn decode_bytes(bytes: &[u8], decoding: Decoding) -> Result<RgbImage> {
+    let path = Path::new(IN_MEMORY);
+    decode(Content::starting_with(bytes, path), || Ok(bytes), path, decoding)
+}
+
+/// An image from red, green and blue bytes, row by row.
+pub fn from_pixels(width: u32, height: u32, rgb: Vec<u8>) -> Result<RgbImage> {
+    check_size(Path::new(IN_MEMORY), width, height)?;
+    let (found, expected) = (rgb.len(), 3 * width as usize * height as usize);
+    let cause = format!("{width} x {height} pixels take {expected} bytes, not {found}");
+    let image = RgbImage::from_raw(width, height, rgb).filter(|_| found == expected);
+    image.ok_or(Error::Damaged { path: IN_MEMORY.into(), cause })
+}
+
 pub(crate) fn decode_file(path: &Path, decoding: Decoding) -> Result<RgbImage> {
+    decode(Content::of(path)?, || fs::read(path).map_err(Error::io(path)), path, decoding)
+}
+
+/// `read` is not called for what is no image, which may be a film of any size.
+fn decode<B: AsRef<[u8]>>(
+    content: Content,
+    read: impl FnOnce() -> Result<B>,
+    path: &Path,
+    decoding: Decoding,
+) -> Result<RgbImage> {
     let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
     let failed = |error: ImageError| damaged(error.to_string().trim_end().trim_end_matches('.'));
 
-    let format = match Content::of(path)? {
+    let format = match content {
         Content::Readable(format) => format,
         Content::Unsupported(format) => return Err(Error::UnsupportedFormat { path: path.into(), format }),
         Content::Empty => return Err(damaged("it is empty")),
         Content::Other => return Err(damaged("it is not a JPEG, PNG, WebP, GIF, BMP or TIFF image")),
     };
-    let bytes = fs::read(path).map_err(Error::io(path))?;
+    let bytes = read()?;
     let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
     let mut limits = Limits::default();
     limits.max_alloc = Some(MAX_PIXELS * MAX_BYTES_PER_PIXEL);
@@ -44,12 +72,8 @@ pub(crate) fn decode_file(path: &Path, decoding: Decoding) -> Result<RgbImage> {
     let mut decoder = reader.into_decoder().map_err(failed)?;
 
     let (width, height) = decoder.dimensions();
-    match u64::from(width) * u64::from(height) {
-        0 => return Err(damaged("it has no pixels")),
-        1..=MAX_PIXELS => {}
-        _ => return Err(Error::TooLarge { path: path.into(), width, height }),
-    }
-    if format == ImageFormat::Jpeg && !jpeg::is_whole(&bytes) {
+    check_size(path, width, height)?;
+    if format == ImageFormat::Jpeg && !jpeg::is_whole(bytes.as_ref()) {
         return Err(damaged("it is cut off before the end of the image"));
     }
 
@@ -60,6 +84,14 @@ pub(crate) fn decode_file(path: &Path, decoding: Decoding) -> Result<RgbImage> {
         image.apply_orientation(orientation);
     }
     Ok(if decoding == Decoding::Photo && image.has_alpha() { on_white(image) } else { image.into_rgb8() })
+}
+
+fn check_size(path: &Path, width: u32, height: u32) -> Result<()> {
+    match u64::from(width) * u64::from(height) {
+        0 => Err(Error::Damaged { path: path.into(), cause: "it has no pixels".into() }),
+        1..=MAX_PIXELS => Ok(()),
+        _ => Err(Error::TooLarge { path: path.into(), width, height }),
+    }
 }
 
 fn on_white(image: DynamicImage) -> RgbImage {

@@ -3,7 +3,7 @@
 use clip_core::{Prompts, Texts, unit};
 use tch::Tensor;
 
-use crate::{Affine, Context, ContextSettings, Learner, Method, Result, Scorer, Scores, Setup};
+use crate::{Affine, Context, ContextSettings, Learner, Method, Released, Result, Scorer, Scores, Setup, Shapes};
 
 /// Conditional context optimisation. Its settings are [`ContextSettings`].
 pub struct CoCoOp {
@@ -27,6 +27,10 @@ impl Method for CoCoOp {
             narrow: setup.affine("prompt_learner.meta_net.linear1", sizes.joint_width, hidden)?,
             widen: setup.affine("prompt_learner.meta_net.linear2", hidden, sizes.text.width)?,
         })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        Some(Released { settings: checkpoint.context_settings(false), unused: &[] })
     }
 }
 

@@ -4,7 +4,9 @@ use clip_core::{Prompts, Texts, unit};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Context, ContextSettings, Learner, Method, Result, Scorer, Setup, against_frozen_images};
+use crate::{
+    Context, ContextSettings, Learner, Method, Override, Released, Result, Scorer, Setup, Shapes, against_frozen_images,
+};
 
 /// Where the class name stands in the context.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -68,6 +70,12 @@ impl Method for CoOp {
 
     fn scores_unseen_classes(settings: &Settings) -> bool {
         !settings.class_specific
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        let mut settings = checkpoint.context_settings(false);
+        settings.push(Override::new("class_specific", checkpoint.axis("prompt_learner.ctx", -3).is_some()));
+        Some(Released { settings, unused: &[] })
     }
 }
 

@@ -73,8 +73,8 @@ pub struct DoPrompt<H> {
     posterior: Posterior,
     /// The text tower's latent at test time: the training images' mean, so class features are computed once.
     text_latent: Tensor,
-    /// For a swap, once a step has been taken.
-    previous_latents: Option<Tensor>,
+    /// What the last step left for a swap.
+    previous_latents: Tensor,
     training_summaries: Option<Tensor>,
 }
 
@@ -93,7 +93,7 @@ impl<H: Host> Method for DoPrompt<H> {
             posterior: Posterior::new(setup, shape, within("posterior_width", settings.posterior_width, 1..=4096)?)?,
             text_latent: setup.state("text_latent", &shape)?,
             clip: setup.clip.clone(),
-            previous_latents: None,
+            previous_latents: setup.state("previous_latents", &[shape[0], 2, shape[1], shape[2]])?,
             training_summaries: None,
             host,
             settings,
@@ -152,7 +152,8 @@ impl<H: Host> Learner for DoPrompt<H> {
         let posterior = self.posterior.given(&self.summaries(&batch.images));
         let with_text = posterior.with_pooled();
         let latents = if bottleneck { with_text.sample(&mut batch.rng) } else { with_text.mean };
-        let previous = self.previous_latents.replace(last_image_and_text(&latents));
+        let previous = (batch.step > 1).then(|| self.previous_latents.copy());
+        self.previous_latents.copy_(&last_image_and_text(&latents));
         let (features, classes) = self.pass(&latents, &batch.images);
         let loss = self.host.loss_of(&features, &classes, batch);
         let loss = loss.plus("kl_loss", if bottleneck { kl_weight } else { 0.0 }, posterior.divergence_from_prior());

@@ -8,8 +8,11 @@ use clip_core::{Clip, Prompts, Text, Texts, unit};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::{Batch, Context, ContextSettings, Learner, Loss, Method, Result, Scorer, Setup};
+use crate::{Batch, Context, ContextSettings, Learner, Loss, Method, Released, Result, Scorer, Setup, Shapes};
 use crate::{against_frozen_images, cosine_distance, weight};
+
+/// Left over in the released model, and in MSGCoOp's, which was forked from it.
+pub(super) const UNUSED: &[&str] = &["bias_vectors", "meta_net.linear1.weight", "meta_net.linear1.bias"];
 
 /// The settings of [`KgCoOp`].
 #[derive(Serialize, Deserialize)]
@@ -52,6 +55,10 @@ impl Method for KgCoOp {
             anchor_texts: setup.templated_texts()?,
             anchors: OnceCell::new(),
         })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        Some(Released { settings: checkpoint.context_settings(false), unused: UNUSED })
     }
 }
 

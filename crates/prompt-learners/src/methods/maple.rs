@@ -7,7 +7,10 @@ use tch::Tensor;
 
 use super::host::{self, Host};
 use crate::context::{deep_prompts, prompted_depth};
-use crate::{Affine, Batch, Context, ContextSettings, Init, Learner, Loss, Method, Result, Scorer, Scores, Setup};
+use crate::{
+    Affine, Batch, Context, ContextSettings, Init, Learner, Loss, Method, Override, Released, Result, Scorer, Scores,
+    Setup, Shapes,
+};
 
 /// The settings of [`Maple`].
 #[derive(Serialize, Deserialize)]
@@ -50,6 +53,12 @@ impl Method for Maple {
         let names = deeper.map(|block| format!("prompt_learner.compound_prompt_projections.{block}"));
         to_image.extend(setup.equal_affines(names, sizes.text.width, sizes.image.width)?);
         Ok(Self { texts: context.shared_texts(setup), tokens, to_image })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        let mut settings = checkpoint.context_settings(true);
+        settings.push(Override::new("depth", 1 + checkpoint.count("compound_prompts_text")));
+        Some(Released { settings, unused: &[] })
     }
 }
 

@@ -8,7 +8,9 @@ use tch::Tensor;
 
 use super::host::{self, Host};
 use super::representation::{self, Features, Representation};
-use crate::{Affine, Batch, Init, Learner, Loss, Method, Result, Scorer, Setup, within};
+use crate::{Affine, Batch, Init, Learner, Loss, Method, Override, Released, Result, Scorer, Setup, Shapes, within};
+
+const TOKENS: &str = "representation_learner.compound_rep_tokens";
 
 /// The settings of [`Mmrl`].
 #[derive(Serialize, Deserialize)]
@@ -40,16 +42,20 @@ impl Method for Mmrl {
     type Settings = Settings;
 
     fn new(settings: Settings, setup: &mut Setup) -> Result<Self> {
-        const NAME: &str = "representation_learner.compound_rep_tokens";
         let (sizes, width) = (setup.clip.sizes(), within("token_width", settings.token_width, 1..=16_384)?);
         let representation = Representation::new(settings.shared, setup)?;
-        let names = |map: &'static str| (0..representation.layers).map(move |layer| format!("{NAME}_{map}.{layer}"));
+        let names = |map: &'static str| (0..representation.layers).map(move |layer| format!("{TOKENS}_{map}.{layer}"));
         Ok(Self {
-            tokens: setup.learned(NAME, &[representation.settings.tokens as i64, width], Init::Normal(0.02))?,
+            tokens: setup.learned(TOKENS, &[representation.settings.tokens as i64, width], Init::Normal(0.02))?,
             to_image: setup.equal_affines(names("r2vproj"), width, sizes.image.width)?,
             to_text: setup.equal_affines(names("r2tproj"), width, sizes.text.width)?,
             representation,
         })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        let size = |key, axis| Some(Override::new(key, checkpoint.axis(TOKENS, axis)?));
+        Some(Released { settings: size("tokens", 0).into_iter().chain(size("token_width", 1)).collect(), unused: &[] })
     }
 }
 

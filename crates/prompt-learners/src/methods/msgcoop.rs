@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use crate::selection::pairwise_cosines;
-use crate::{Batch, Classes, Context, ContextSettings, Descriptions, Init, Learner, Loss, Method, Notes, Result};
+use crate::{
+    Batch, Classes, Context, ContextSettings, Descriptions, Init, Learner, Loss, Method, Notes, Override, Released,
+    Result, Shapes,
+};
 use crate::{Scorer, Setup, against_frozen_images, cosine_distance, weight, within};
 
 /// The settings of [`MsgCoOp`].
@@ -84,6 +87,12 @@ impl Method for MsgCoOp {
             targets: None,
             settings,
         })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        let mut settings = checkpoint.context_settings(false);
+        settings.push(Override::new("contexts", checkpoint.axis("prompt_learner.ctx", -3).unwrap_or(1)));
+        Some(Released { settings, unused: super::kgcoop::UNUSED })
     }
 }
 

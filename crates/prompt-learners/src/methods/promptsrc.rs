@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use crate::context::{deep_prompts, prompted_depth};
-use crate::{Batch, Classes, Context, ContextSettings, Init, Learner, Loss, Method, Notes, Result, Scorer, Scores};
+use crate::{
+    Batch, Classes, Context, ContextSettings, Init, Learner, Loss, Method, Notes, Override, Released, Result, Scorer,
+    Scores, Shapes,
+};
 use crate::{Setup, divergence, weight, within};
 
 const TEMPLATES: &str = include_str!("../../recipes/promptsrc-templates.txt");
@@ -58,7 +61,6 @@ pub struct PromptSrc {
     image_tokens: Vec<Tensor>,
     /// Each prompt tensor and its running average.
     averages: Vec<(Tensor, Tensor)>,
-    epochs_averaged: usize,
     teacher_classes: Option<Tensor>,
 }
 
@@ -94,10 +96,15 @@ impl Method for PromptSrc {
             classes: setup.classes.clone(),
             texts: context.shared_texts(setup),
             averages,
-            epochs_averaged: 0,
             teacher_classes: None,
             settings,
         })
+    }
+
+    fn released(checkpoint: &Shapes) -> Option<Released> {
+        let mut settings = checkpoint.context_settings(true);
+        settings.push(Override::new("depth", 1 + checkpoint.count("text_encoder")));
+        Some(Released { settings, unused: &[] })
     }
 }
 
@@ -140,12 +147,9 @@ impl Learner for PromptSrc {
         for (tokens, average) in &mut self.averages {
             let _ = average.lerp_(tokens, share);
         }
-        self.epochs_averaged = epoch;
     }
 
     fn end_training(&mut self) {
-        if self.epochs_averaged > 0 {
-            self.averages.iter_mut().for_each(|(tokens, average)| tokens.copy_(average));
-        }
+        self.averages.iter_mut().for_each(|(tokens, average)| tokens.copy_(average));
     }
 }

@@ -1,13 +1,17 @@
 //! Methods, training and model files, on a tiny CLIP whose towers differ in width.
 
 mod baselines;
+mod classifier;
 mod concept_sources;
+mod crop_bank;
 mod doprompt;
 mod ipl;
 mod model_file;
 mod msgcoop;
 mod optimizer;
 mod recipes;
+mod resume;
+mod stored;
 mod training;
 
 use clip_core::{Cache, Clip, RandomClip, Rng, Runtime};

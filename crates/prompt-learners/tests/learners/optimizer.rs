@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use clip_core::Rng;
+use clip_core::{Rng, TensorFile};
 use prompt_learners::{Algorithm, Optimizer, Training};
 use tch::nn::{self, OptimizerConfig};
 use tch::{Device, Tensor};
@@ -57,16 +57,17 @@ fn a_restored_optimizer_goes_on_as_if_never_stopped() {
         let unbroken = start().set_requires_grad(true);
         let mut first = optimizer(algorithm, &unbroken);
         descend(&mut first, &unbroken, 0..3);
-        first.save(&path).unwrap();
+        TensorFile::write(&path, &first.state(), "").unwrap();
         let resumed = unbroken.detach().copy().set_requires_grad(true);
         descend(&mut first, &unbroken, 3..6);
 
         let mut second = optimizer(algorithm, &resumed);
-        second.restore(&path).unwrap();
+        let mut saved = TensorFile::read(&path).unwrap();
+        second.state().iter_mut().for_each(|(name, moment)| moment.copy_(&saved.take(name, &[4, 5]).unwrap()));
+        second.resume_after(3);
         descend(&mut second, &resumed, 3..6);
         assert!(resumed.equal(&unbroken), "{algorithm:?}");
     }
-    assert!(optimizer(Algorithm::Sgd, &start().set_requires_grad(true)).restore(&path).is_err());
 }
 
 /// The values are those of Dassl's scheduler.
