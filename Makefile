@@ -1,4 +1,7 @@
-.PHONY: run test test-browser build setup
+.PHONY: run test test-browser build install dist setup
+
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+BINARY = $(TARGET)/release/clipcue
 
 run: setup
 	cargo run --locked --example base_to_novel
@@ -12,6 +15,15 @@ test-browser: setup
 
 build: setup
 	cargo build --locked --release --bin clipcue
+
+PREFIX ?= $(HOME)/.local
+install: build
+	sh scripts/bundle.sh '$(BINARY)' '$(if $(filter ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))'
+
+dist: build
+	rm -rf '$(TARGET)/dist'
+	sh scripts/bundle.sh '$(BINARY)' '$(TARGET)/dist/clipcue'
+	tar -C '$(TARGET)/dist' -czf '$(TARGET)/dist/clipcue-linux-$(shell uname -m).tar.gz' clipcue
 
 # CUDA=1 or CUDA=0 overrides the choice, which otherwise follows the presence of an NVIDIA driver.
 setup:

@@ -8,5 +8,6 @@ fn main() {
     println!("cargo::rerun-if-changed={folder}");
     // The real path, not the checkout's link to it, so that a binary outlives the checkout.
     let folder = std::fs::canonicalize(folder).expect("libtorch is missing: run `make setup`");
-    println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display());
+    // An installed binary has its own copy beside it, and looks there first.
+    println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/clipcue:{}", folder.display());
 }
