@@ -50,7 +50,19 @@ impl Backbone {
         }
     }
 
-    pub fn file(&self, file: &str, progress: &Arc<dyn Progress>) -> Result<PathBuf> {
+    /// Gives one of its files to `read`, after downloading it if need be.
+    pub fn read<T>(&self, file: &str, progress: &Arc<dyn Progress>, read: fn(&Path) -> Result<T>) -> Result<T> {
+        read(&self.file(file, progress)?).map_err(|error| match (self, error) {
+            // A snapshot's file is only a link: deleting it would bring the same damaged bytes back.
+            (Self::Hub(_), Error::File { path, cause }) => {
+                let repository = path.ancestors().nth(3).unwrap_or(&path).display();
+                Error::file(&path, format!("{cause}\nTo download it again, delete {repository}"))
+            }
+            (_, error) => error,
+        })
+    }
+
+    fn file(&self, file: &str, progress: &Arc<dyn Progress>) -> Result<PathBuf> {
         match self {
             Self::Folder(folder) => Ok(folder.join(file)),
             Self::Hub(id) => download(id, file, progress).map_err(|cause| Error::Download {

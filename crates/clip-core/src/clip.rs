@@ -60,10 +60,9 @@ impl Clip {
     /// Loads `vit-b16`, `vit-b32` or `vit-l14` (OpenAI's), a hub id, or a folder in OpenCLIP's layout.
     pub fn load(backbone: &str, runtime: Runtime) -> Result<Self> {
         let backbone = Backbone::named(backbone)?;
-        let file = |name| backbone.file(name, &runtime.progress);
-        let config = Config::read(&file(backbone::CONFIG)?)?;
-        let tokenizer = Tokenizer::read(&file(backbone::TOKENIZER)?)?;
-        let weights = TensorFile::read(&file(backbone::WEIGHTS)?)?;
+        let config = backbone.read(backbone::CONFIG, &runtime.progress, Config::read)?;
+        let tokenizer = backbone.read(backbone::TOKENIZER, &runtime.progress, Tokenizer::read)?;
+        let weights = backbone.read(backbone::WEIGHTS, &runtime.progress, TensorFile::read)?;
         Self::assemble(backbone.name(), &config, tokenizer, weights, runtime)
     }
 

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use clip_core::{Clip, Kernel, Precision, Prompts, RandomClip, Rng, Runtime, Text, Token, unit};
+use clip_core::{Clip, Crop, Kernel, Precision, Prompts, RandomClip, Rng, Runtime, Text, Token, unit};
+use datasets::{Dataset, Role, Sample};
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -139,6 +140,22 @@ proptest! {
         }
         let teacher = stack((0..count).map(|index| plain.image(&pixels.get(index), &no_prompts()).0));
         assert_close(&images.frozen_features(), &teacher);
+    }
+
+    #[test]
+    fn decoding_ahead_gives_the_batches_of_decoding_in_turn(seed in 0..1000usize, count in 1..40usize, size in 1..9usize) {
+        let clip = RandomClip::tiny(["cat"]).build(Runtime::default()).unwrap();
+        let samples = &Dataset::open("demo", None, Role::Source).unwrap().train[..count];
+        let rng = |position| Rng::new("crop", &[seed, position]);
+        let jobs = samples.iter().zip(0..).map(|(sample, at)| (sample.clone(), Crop::Random { min_area: 0.3, rng: rng(at) }));
+        let ahead = Vec::from_iter(clip.batches(jobs, size).map(Result::unwrap));
+        prop_assert_eq!(ahead.len(), count.div_ceil(size));
+        for ((images, labels), (batch, start)) in ahead.iter().zip(samples.chunks(size).zip((0..).step_by(size))) {
+            let crop = |(sample, at): (&Sample, usize)| clip.preprocessing().random_crop(&sample.image.decode().unwrap(), 0.3, &mut rng(at));
+            let in_turn = clip.images(&Vec::from_iter(batch.iter().zip(start..).map(crop)));
+            prop_assert!(images.frozen_state(0).equal(&in_turn.frozen_state(0)));
+            prop_assert!(labels.iter().eq(batch.iter().map(|sample| &sample.label)));
+        }
     }
 }
 

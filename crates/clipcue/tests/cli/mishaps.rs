@@ -21,7 +21,7 @@ fn same_files(sandbox: &Sandbox, a: &str, b: &str) -> bool {
 #[test]
 fn killed_and_rerun_training_gives_the_same_file() {
     let sandbox = sandbox();
-    let train = format!("{TRAIN} --method maple --set epochs=250 --set depth=2 -o");
+    let train = format!("{TRAIN} --method maple --set epochs=500 --set depth=2 -o");
     sandbox.stdout(&format!("{train} unbroken"));
     sandbox.stdout(&format!("{TRAIN} --method zero-shot -o model"));
     fs::copy(sandbox.path("model"), sandbox.path("earlier")).unwrap();
@@ -80,12 +80,14 @@ fn an_unwritable_or_shared_cache_changes_no_result() {
 }
 
 #[test]
-fn an_output_that_is_no_model_is_refused_before_training() {
+fn a_wrong_output_and_a_lone_class_are_refused_before_training() {
     let sandbox = sandbox();
     sandbox.assert_refused(&format!("{TRAIN} -o photos/cat/0.png"), &["0.png", "not a clipcue model"]);
     sandbox.assert_refused(&format!("{TRAIN} -o tiny/open_clip_model.safetensors"), &["not a clipcue model"]);
     sandbox.assert_refused(&format!("{TRAIN} -o photos"), &["is a folder"]);
     sandbox.assert_refused(&format!("{TRAIN} -o photos/cat/0.png/model"), &["cannot be written"]);
+    sandbox.write_photos("lone", &["cat"]);
+    sandbox.assert_refused("train lone -o model", &["\"cat\"", "needs two"]);
 }
 
 #[test]

@@ -71,3 +71,15 @@ fn a_broken_download_says_what_to_do_and_leaves_nothing() {
     sandbox.assert_command_refused(&mut command, &["cannot download", "some/model", "run again"]);
     assert_eq!(fs::read_dir(sandbox.path("hub/hub/models--some--model/blobs")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_damaged_download_names_the_folder_to_delete() {
+    let sandbox = Sandbox::new();
+    let (repository, commit) = (sandbox.path("hub/hub/models--some--model"), "a".repeat(40));
+    clip_core::write_atomically(&repository.join("refs/main"), commit.as_bytes()).unwrap();
+    let config = repository.join("snapshots").join(&commit).join("open_clip_config.json");
+    clip_core::write_atomically(&config, b"<html>Bad gateway").unwrap();
+    let remedy = format!("delete {}\n", repository.display());
+    sandbox
+        .assert_refused("run base-to-novel --datasets demo --backbone some/model", &["open_clip_config.json", &remedy]);
+}
