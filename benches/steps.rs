@@ -5,12 +5,17 @@ use criterion::{Criterion, SamplingMode};
 use prompt_learners::{Override, Protocol, Registry, Situation, Work, Workload, random_clip};
 
 /// The work, the method, the classes and the batch.
-const CASES: [(Work, &str, usize, usize); 5] = [
+const CASES: [(Work, &str, usize, usize); 10] = [
     (Work::Train, "ipl", 5, 4),
     (Work::Train, "ipl", 50, 4),
     (Work::Train, "ipl", 200, 4),
     (Work::Train, "mmrl", 50, 4),
+    (Work::Train, "maple", 50, 4),
+    (Work::Train, "doprompt-mmrl", 50, 4),
+    (Work::Train, "cocoop", 50, 1),
+    (Work::Train, "msgcoop", 50, 128),
     (Work::Eval, "ipl", 50, 32),
+    (Work::Eval, "doprompt-mmrl", 50, 32),
 ];
 
 fn main() -> anyhow::Result<()> {

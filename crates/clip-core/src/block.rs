@@ -1,6 +1,6 @@
 //! The transformer block that both towers are made of.
 
-use tch::Tensor;
+use tch::{Device, Kind, Tensor};
 
 use crate::Result;
 use crate::layers::{LayerNorm, Linear, Loader};
@@ -20,7 +20,14 @@ pub(crate) trait Pattern {
 /// Multi-head attention over `[batch, rows, width]`, with an additive `[batch, 1, queries, keys]` mask.
 pub(crate) fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, heads: i64, mask: Option<&Tensor>) -> Tensor {
     let [q, k, v] = [queries, keys, values].map(|x| x.unflatten(2, [heads, -1]).transpose(1, 2));
-    Tensor::scaled_dot_product_attention(&q, &k, &v, mask, 0.0, false, None, false).transpose(1, 2).flatten(2, 3)
+    // On a CPU the fused kernel widens bf16 to fp32, and takes two to three times as long as oneDNN's plain products.
+    let mixed = if q.kind() == Kind::BFloat16 && q.device() == Device::Cpu && mask.is_none() {
+        let scale = (q.size()[3] as f64).powf(-0.5);
+        (q * scale).matmul(&k.transpose(2, 3)).softmax(-1, None).matmul(&v)
+    } else {
+        Tensor::scaled_dot_product_attention(&q, &k, &v, mask, 0.0, false, None, false)
+    };
+    mixed.transpose(1, 2).flatten(2, 3)
 }
 
 pub(crate) struct Block {

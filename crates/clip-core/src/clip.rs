@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use image::RgbImage;
@@ -8,12 +9,10 @@ use crate::config::Config;
 use crate::image_tower::ImageTower;
 use crate::layers::Loader;
 use crate::packing::indices;
+use crate::tape::Ledger;
 use crate::text_tower::TextTower;
 use crate::tokenizer::Tokenizer;
-use crate::{Error, Images, Preprocessing, Result, Runtime, TensorFile, Text, Texts, Token};
-
-/// Frozen texts are encoded this many at a time, which bounds the memory.
-const TEXTS_AT_ONCE: usize = 512;
+use crate::{Error, Images, Preprocessing, Result, Runtime, TensorFile, Text, Texts, Token, upload};
 
 /// `x` scaled to unit length along its last axis. A zero vector stays zero.
 pub fn unit(x: &Tensor) -> Tensor {
@@ -54,6 +53,8 @@ struct Parts {
     text: TextTower,
     joint_width: i64,
     logit_scale: f64,
+    /// Of the step that is being taped, if one is.
+    ledger: RefCell<Option<Ledger>>,
 }
 
 impl Clip {
@@ -73,6 +74,7 @@ impl Clip {
         mut weights: TensorFile,
         runtime: Runtime,
     ) -> Result<Self> {
+        let runtime = Runtime { precision: runtime.precision.on(runtime.device), ..runtime };
         // The same weights under another activation or normalisation are another model.
         let Config { quick_gelu, image_head_width, text_heads, mean, deviation } = *config;
         let identity = serde_json::json!([weights.digest(), quick_gelu, image_head_width, text_heads, mean, deviation]);
@@ -95,6 +97,7 @@ impl Clip {
             text,
             joint_width,
             logit_scale,
+            ledger: RefCell::default(),
         })))
     }
 
@@ -111,7 +114,9 @@ impl Clip {
     /// All that decides the last bit of a frozen feature, for the keys of what is kept between runs.
     pub fn arithmetic(&self) -> String {
         let (runtime, version) = (self.runtime(), env!("CARGO_PKG_VERSION"));
-        format!("{} {} {} {:?} {version}", self.digest(), runtime.precision, runtime.device_name(), runtime.kernel)
+        // Not which GPU, so that a run may go on with another.
+        let device = if runtime.device.is_cuda() { "cuda" } else { "cpu" };
+        format!("{} {} {device} {:?} {version}", self.digest(), runtime.precision, runtime.kernel)
     }
 
     /// Where and how it runs.
@@ -165,7 +170,7 @@ impl Clip {
 
     /// Frozen features `[texts, joint width]` of any positive number of texts, not normalised.
     pub fn frozen_text_features(&self, texts: &[Text]) -> Tensor {
-        Tensor::cat(&Vec::from_iter(texts.chunks(TEXTS_AT_ONCE).map(|part| self.texts(part).frozen_features())), 0)
+        self.texts(texts).frozen_features()
     }
 
     /// Tokenises `texts` and gives their [`Clip::frozen_text_features`].
@@ -179,9 +184,9 @@ impl Clip {
         let Preprocessing { size, mean, deviation } = *self.preprocessing();
         assert!(crops.iter().all(|crop| crop.dimensions() == (size, size)), "crops must be {size} pixels square");
         let bytes = Vec::from_iter(crops.iter().map(|crop| crop.as_raw().as_slice())).concat();
-        let bytes = Tensor::from_slice(&bytes).view([-1, size.into(), size.into(), 3]).to_device(self.device());
+        let bytes = upload(&Tensor::from_slice(&bytes).view([-1, size.into(), size.into(), 3]), self.device());
         let [mean, deviation] = [mean, deviation]
-            .map(|channels| (Tensor::from_slice(&channels) * 255.0).to_device(self.device()).view([3, 1, 1]));
+            .map(|channels| upload(&(Tensor::from_slice(&channels) * 255.0), self.device()).view([3, 1, 1]));
         let mut pixels = bytes.permute([0, 3, 1, 2]).contiguous().to_kind(Kind::Float);
         pixels -= mean;
         pixels /= deviation;
@@ -209,6 +214,10 @@ impl Clip {
     /// The image tower's final layer norm and projection, for tokens `[..., image width]` from any depth.
     pub fn image_head(&self, tokens: &Tensor) -> Tensor {
         self.0.image.head(tokens)
+    }
+
+    pub(crate) fn ledger(&self) -> &RefCell<Option<Ledger>> {
+        &self.0.ledger
     }
 
     pub(crate) fn image_tower(&self) -> &ImageTower {

@@ -3,6 +3,7 @@
 use datasets::{Sample, prefetch};
 use tch::Tensor;
 
+use crate::shrunk::Shrunk;
 use crate::{Clip, Images, Result, Rng};
 
 const MAX_THREADS: usize = 16;
@@ -31,12 +32,15 @@ impl Clip {
     ) -> impl Iterator<Item = Result<(Images, Vec<usize>)>> {
         // The other cores are the towers'.
         let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
-        let preprocessing = self.preprocessing().clone();
+        let (preprocessing, shrunk) = (self.preprocessing().clone(), Shrunk::default());
         let mut crops = prefetch(jobs, threads, 2 * size.max(threads), move |(sample, crop)| -> Result<_> {
-            let picture = sample.image.decode()?;
             let crop = match crop {
-                Crop::Center => preprocessing.center_crop(&picture),
-                Crop::Random { min_area, mut rng } => preprocessing.random_crop(&picture, min_area, &mut rng),
+                Crop::Center => preprocessing.center_crop(&sample.image.decode()?),
+                Crop::Random { min_area, mut rng } => preprocessing.random_crop(
+                    &*shrunk.decode(&sample.image, &preprocessing, min_area)?,
+                    min_area,
+                    &mut rng,
+                ),
             };
             Ok((crop, sample.label))
         });

@@ -7,6 +7,7 @@ use tch::{Device, Kind, Tensor};
 use crate::block::{Block, Pattern, attention};
 use crate::config::Config;
 use crate::layers::{LayerNorm, Loader};
+use crate::tape::kept_bytes;
 use crate::watch::Watch;
 use crate::{Clip, Prompts, Result, TowerSizes};
 
@@ -60,21 +61,16 @@ impl ImageTower {
         self.input_norm.apply(&(tokens + &self.positions))
     }
 
-    /// Runs `blocks` on `x`, with the tokens that `prompt` gives for a block placed after the class token. The
-    /// tower's last block gives only the class token and the slots.
-    fn run(
-        &self,
-        mut x: Tensor,
-        blocks: Range<usize>,
-        watch: Option<&Watch>,
-        prompt: impl Fn(usize) -> Option<Tensor>,
-    ) -> Tensor {
+    /// Runs `blocks` on `x`, with each image's own variant of `prompts` placed after its class token. The tower's last
+    /// block gives only the class token and the slots.
+    fn run(&self, mut x: Tensor, blocks: Range<usize>, watch: Option<&Watch>, prompts: &Prompts) -> Tensor {
         let mut slots = 0;
         for index in blocks {
-            if let Some(tokens) = prompt(index) {
+            if let Some(tokens) = prompts.at(index) {
+                let normed = prompts.is_input(index).then(|| self.input_norm.apply(tokens));
                 let parts = x.split_with_sizes([1, slots, x.size()[1] - 1 - slots], 1);
                 slots = tokens.size()[1];
-                x = Tensor::cat(&[&parts[0], &tokens, &parts[2]], 1);
+                x = Tensor::cat(&[&parts[0], normed.as_ref().unwrap_or(tokens), &parts[2]], 1);
             }
             if let Some(watch) = watch.filter(|watch| watch.block == index) {
                 x = watch.tap(&x);
@@ -152,10 +148,14 @@ impl Images {
         };
         let frozen = self.frozen_state(first);
         let x = self.in_parts(|start, count| {
-            tower.run(frozen.narrow(0, start, count), first..depth, self.watch.as_ref(), |block| {
-                let tokens = prompts.at(block)?;
-                let tokens = if prompts.is_input(block) { tower.input_norm.apply(&tokens) } else { tokens };
-                Some(tokens.expand([self.count(), -1, -1], false).narrow(0, start, count))
+            let (x, prompts) = (frozen.narrow(0, start, count), prompts.part(self.count(), start, count));
+            // A tape follows the prompts alone.
+            if self.watch.is_some() || frozen.requires_grad() {
+                return tower.run(x, first..depth, self.watch.as_ref(), &prompts);
+            }
+            let (clip, bytes) = (self.clip.clone(), kept_bytes((count * x.size()[1]) as usize, first, tower.sizes()));
+            self.clip.pass(bytes, prompts, move |prompts| {
+                clip.image_tower().run(x.shallow_clone(), first..depth, None, prompts)
             })
         });
         ImageOutput { features: tower.head(&x.select(1, 0)), slots: tower.final_norm.apply(&x.narrow(1, 1, slots)) }
@@ -199,7 +199,7 @@ impl Images {
     fn run_frozen(&self, depth: usize) -> Tensor {
         assert!(self.pixels.numel() > 0, "these images are only frozen features: set crop_bank=0 for this method");
         let tower = self.clip.image_tower();
-        let frozen = |x: Tensor, from: usize| tower.run(x, from..depth, self.watch.as_ref(), |_| None);
+        let frozen = |x: Tensor, from: usize| tower.run(x, from..depth, self.watch.as_ref(), &Prompts::default());
         match self.states.borrow().range(..=depth).next_back() {
             Some((&known, state)) if known == depth => state.shallow_clone(),
             Some((&known, state)) => self.in_parts(|start, count| frozen(state.narrow(0, start, count), known)),

@@ -50,10 +50,21 @@ impl Prompts {
         self.tokens.values().filter(|tokens| tokens.dim() == 3).map(|tokens| tokens.size()[0]).max()
     }
 
-    /// The tokens of `block`, as `[1 or variants, slots, width]`.
-    pub(crate) fn at(&self, block: usize) -> Option<Tensor> {
-        let tokens = self.tokens.get(&block)?;
-        Some(if tokens.dim() == 2 { tokens.unsqueeze(0) } else { tokens.shallow_clone() })
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.tokens.values()
+    }
+
+    pub(crate) fn map(&self, change: impl Fn(&Tensor) -> Tensor) -> Self {
+        Self { tokens: self.tokens.iter().map(|(&block, tokens)| (block, change(tokens))).collect(), ..*self }
+    }
+
+    /// Only `count` of the `variants`, from `start` on. Tokens that all share are repeated for each.
+    pub(crate) fn part(&self, variants: i64, start: i64, count: i64) -> Self {
+        self.map(|tokens| tokens.expand([variants, -1, -1], false).narrow(0, start, count))
+    }
+
+    pub(crate) fn at(&self, block: usize) -> Option<&Tensor> {
+        self.tokens.get(&block)
     }
 
     /// The number of slots. A mismatch is a learner's bug, which libtorch would report in its own terms or not at all.

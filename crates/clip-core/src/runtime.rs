@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tch::{Cuda, Device, Kind};
+use tch::{Cuda, Device, Kind, Tensor};
 
 use crate::{Cache, Error, Kernel, Progress, Result, Silent, Task};
 
@@ -29,7 +29,7 @@ impl Default for Runtime {
     fn default() -> Self {
         Self {
             device: Device::Cpu,
-            precision: Precision::Fp32,
+            precision: Precision::Auto,
             kernel: Kernel::for_this_cpu(),
             cache: Cache::of_user(),
             progress: Arc::new(Silent),
@@ -53,9 +53,11 @@ impl Runtime {
 }
 
 /// The number format of the frozen towers. Prompts, features, optimiser state and losses are always fp32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
+    /// fp32 on a CPU and fp16 on a GPU. A loaded backbone's runtime says which.
+    Auto,
     /// Exact.
     Fp32,
     /// Half the bits with fp32's range; fast on CPUs with AVX-512 BF16.
@@ -65,9 +67,18 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// What it means on `device`. `Auto` is never bf16, whose 8 bits move accuracy by more than 0.3 points.
+    pub fn on(self, device: Device) -> Self {
+        match self {
+            Self::Auto if device.is_cuda() => Self::Fp16,
+            Self::Auto => Self::Fp32,
+            chosen => chosen,
+        }
+    }
+
     pub(crate) fn kind(self) -> Kind {
         match self {
-            Self::Fp32 => Kind::Float,
+            Self::Auto | Self::Fp32 => Kind::Float,
             Self::Bf16 => Kind::BFloat16,
             Self::Fp16 => Kind::Half,
         }
@@ -79,7 +90,8 @@ impl FromStr for Precision {
 
     fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
         match name.to_lowercase().as_str() {
-            "auto" | "fp32" => Ok(Self::Fp32),
+            "auto" => Ok(Self::Auto),
+            "fp32" => Ok(Self::Fp32),
             "bf16" => Ok(Self::Bf16),
             "fp16" => Ok(Self::Fp16),
             _ => Err("expected auto, fp32, bf16 or fp16"),
@@ -127,6 +139,12 @@ fn cuda(index: usize) -> std::result::Result<Device, String> {
         count if index < count => Ok(Device::Cuda(index)),
         count => Err(format!("CUDA sees {count} GPUs. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES")),
     }
+}
+
+/// A CPU tensor's values on `device`. A plain copy to a GPU waits for all its queued work; one from pinned memory does not.
+pub fn upload(tensor: &Tensor, device: Device) -> Tensor {
+    let staged = if device.is_cuda() { tensor.internal_pin_memory(device) } else { tensor.shallow_clone() };
+    staged.to_device_(device, tensor.kind(), true, false)
 }
 
 /// Keeps freed activations with the allocator, so that each step reuses the pages of the last.

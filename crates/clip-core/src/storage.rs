@@ -15,7 +15,8 @@ const METADATA_KEY: &str = "clipcue";
 
 /// Reads a UTF-8 text file, without its byte-order mark.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
+    let bytes = fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    let text = String::from_utf8(bytes).map_err(|_| Error::file(path, "this is not UTF-8 text. Save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -46,11 +47,17 @@ pub struct TensorFile {
 impl TensorFile {
     /// Validates and reads a whole file.
     pub fn read(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Err(Error::file(path, "this is a folder, not a safetensors file"));
+        }
         let file = File::open(path).map_err(|cause| Error::file(path, cause))?;
         // SAFETY: the map is only read, and only within this call. Our writers replace files by rename.
         let bytes = unsafe { memmap2::Mmap::map(&file) }.map_err(|cause| Error::file(path, cause))?;
         let damaged = |cause: SafeTensorError| {
-            Error::file(path, format!("this is cut off or is not a safetensors file ({cause}). Get a fresh copy"))
+            Error::file(
+                path,
+                format!("this is cut off or is not a safetensors file ({cause}). Check the path, or get a fresh copy"),
+            )
         };
         let metadata = SafeTensors::read_metadata(&bytes).map_err(damaged)?.1.metadata().clone();
         let views = SafeTensors::deserialize(&bytes).map_err(damaged)?;

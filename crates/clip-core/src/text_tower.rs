@@ -1,15 +1,19 @@
 use std::cell::RefCell;
+use std::rc::Rc;
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::block::Block;
 use crate::config::Config;
 use crate::layers::{LayerNorm, Loader};
 use crate::packing::{Groups, Tree, indices};
+use crate::tape::kept_bytes;
 use crate::{Clip, Prompts, Result, Text, TowerSizes};
 
-/// Variants go through the blocks in parts of about this many rows, so a batch of images cannot multiply the memory.
-const ROWS_AT_ONCE: usize = 2048;
+/// Texts and variants go through the blocks in parts of about this many rows, so that neither multiplies the memory.
+fn rows_at_once(device: Device) -> usize {
+    if device == Device::Cpu { 2048 } else { 16_384 }
+}
 
 pub(crate) struct TextTower {
     /// `[vocabulary, width]`
@@ -47,6 +51,52 @@ impl TextTower {
 /// Texts prepared for many passes through the text tower with changing prompts.
 pub struct Texts {
     clip: Clip,
+    parts: Vec<Rc<Part>>,
+}
+
+impl Texts {
+    pub(crate) fn new(clip: &Clip, texts: &[Text]) -> Self {
+        assert!(!texts.is_empty(), "there are no texts to encode");
+        let parts = Tree::new(texts).rows.len().div_ceil(rows_at_once(clip.device()));
+        let parts = texts.chunks(texts.len().div_ceil(parts)).map(|texts| Rc::new(Part::new(clip, texts)));
+        Self { clip: clip.clone(), parts: parts.collect() }
+    }
+
+    /// Features `[texts, joint width]`, not normalised; `[variants, texts, joint width]` if the prompts have variants.
+    pub fn encode(&self, prompts: &Prompts) -> Tensor {
+        let sizes = self.clip.sizes().text;
+        let Some(first) = prompts.first_block() else { return self.frozen_features() };
+        let (slots, variants) = (prompts.checked_slots(sizes.depth, sizes.width), prompts.variants().unwrap_or(1));
+        let encode_part = |part: &Rc<Part>| {
+            assert!(
+                slots >= part.slots_needed as i64,
+                "the texts have {} slots, the prompts {slots}",
+                part.slots_needed
+            );
+            let rows = part.tree.rows.len();
+            let at_once = (rows_at_once(self.clip.device()) / rows).max(1);
+            let passes = (0..variants).step_by(at_once).map(|start| {
+                let (part, count) = (Rc::clone(part), (variants - start).min(at_once as i64));
+                let bytes = kept_bytes(rows * count as usize, first, sizes);
+                self.clip.pass(bytes, prompts.part(variants, start, count), move |prompts| part.run(first, prompts))
+            });
+            Tensor::cat(&Vec::from_iter(passes), 0)
+        };
+        let features = Tensor::cat(&Vec::from_iter(self.parts.iter().map(encode_part)), 1);
+        if prompts.variants().is_some() { features } else { features.squeeze_dim(0) }
+    }
+
+    /// Frozen CLIP's features `[texts, joint width]` of the texts without their slots, not normalised.
+    pub fn frozen_features(&self) -> Tensor {
+        let tower = self.clip.text_tower();
+        let features = self.parts.iter().map(|part| tower.head(&part.run_frozen(tower.blocks.len())).squeeze_dim(0));
+        Tensor::cat(&Vec::from_iter(features), 0)
+    }
+}
+
+/// Texts that go through the blocks together.
+struct Part {
+    clip: Clip,
     tree: Tree,
     all_rows: Groups,
     ends: Groups,
@@ -59,9 +109,8 @@ pub struct Texts {
     frozen: RefCell<Option<(usize, Tensor)>>,
 }
 
-impl Texts {
-    pub(crate) fn new(clip: &Clip, texts: &[Text]) -> Self {
-        assert!(!texts.is_empty(), "there are no texts to encode");
+impl Part {
+    fn new(clip: &Clip, texts: &[Text]) -> Self {
         let (kind, device) = (clip.runtime().precision.kind(), clip.device());
         let tree = Tree::new(texts);
         let slotted = || tree.rows.iter().enumerate().filter_map(|(index, row)| Some((index, row, row.token.slot()?)));
@@ -81,44 +130,19 @@ impl Texts {
         }
     }
 
-    /// Features `[texts, joint width]`, not normalised; `[variants, texts, joint width]` if the prompts have variants.
-    pub fn encode(&self, prompts: &Prompts) -> Tensor {
-        let TowerSizes { width, depth } = self.clip.sizes().text;
-        let Some(first) = prompts.first_block() else { return self.frozen_features() };
-        let slots = prompts.checked_slots(depth, width);
-        assert!(slots >= self.slots_needed as i64, "the texts have {} slots, the prompts {slots}", self.slots_needed);
-
-        let Some(variants) = prompts.variants() else {
-            return self.run(first, prompts, |tokens| tokens).squeeze_dim(0);
-        };
-        let at_once = (ROWS_AT_ONCE / self.tree.rows.len()).max(1);
-        let parts = (0..variants).step_by(at_once).map(|start| {
-            self.run(first, prompts, |tokens| {
-                tokens.expand([variants, -1, -1], false).slice(0, start, start + at_once as i64, 1)
-            })
-        });
-        Tensor::cat(&Vec::from_iter(parts), 0)
-    }
-
-    /// The features for the variants that `part` picks from each block's tokens.
-    fn run(&self, first: usize, prompts: &Prompts, part: impl Fn(Tensor) -> Tensor) -> Tensor {
+    /// `[variants, texts, joint width]`, from prompts that all have variants.
+    fn run(&self, first: usize, prompts: &Prompts) -> Tensor {
         let tower = self.clip.text_tower();
         let mut x = self.frozen_state(first);
         for (index, block) in tower.blocks.iter().enumerate().skip(first) {
             if let Some(tokens) = prompts.at(index) {
-                let tokens = part(tokens).index_select(1, &self.slots);
+                let tokens = tokens.index_select(1, &self.slots);
                 let tokens = if prompts.is_input(index) { tokens + &self.slot_positions } else { tokens };
                 x = x.expand([tokens.size()[0], -1, -1], false).index_copy(1, &self.slot_rows, &tokens);
             }
             x = block.apply(&x, if index + 1 == tower.blocks.len() { &self.ends } else { &self.all_rows });
         }
         tower.head(&x)
-    }
-
-    /// Frozen CLIP's features `[texts, joint width]` of the texts without their slots, not normalised.
-    pub fn frozen_features(&self) -> Tensor {
-        let tower = self.clip.text_tower();
-        tower.head(&self.run_frozen(tower.blocks.len())).squeeze_dim(0)
     }
 
     fn frozen_state(&self, block: usize) -> Tensor {

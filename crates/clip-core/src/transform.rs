@@ -61,6 +61,17 @@ impl Preprocessing {
         crop
     }
 
+    /// A copy with as many pixels as crops of `min_area` can use, if the picture has over twice as many.
+    pub(crate) fn shrunk(&self, picture: &RgbImage, min_area: f64) -> Option<RgbImage> {
+        let (width, height) = (f64::from(picture.width()), f64::from(picture.height()));
+        // The short side of the smallest crop stays half as long again as the input, so resizing twice blurs little.
+        let shortest = (width * height * min_area * NARROWEST_CROP).sqrt().min(width).min(height);
+        let scale = 1.5 * f64::from(self.size) / shortest;
+        let (across, down) = (Span::whole(picture.width()), Span::whole(picture.height()));
+        (scale * scale < 0.5)
+            .then(|| bicubic(picture, across, down, (width * scale).round() as u32, (height * scale).round() as u32))
+    }
+
     /// Pillow resizes rows and then columns, rounding to 8 bits in between. The other order is off by up to 4 levels.
     fn resize(&self, picture: &RgbImage, across: Span, down: Span) -> RgbImage {
         let narrowed = bicubic(picture, across, Span::whole(picture.height()), self.size, picture.height());
@@ -111,6 +122,18 @@ mod tests {
         }
         areas.sort_by(f64::total_cmp);
         assert!((0.49..0.51).contains(&areas[0]) && areas[1999] > 0.95);
+    }
+
+    #[test]
+    fn a_shrunk_photo_looks_like_the_whole_one_at_the_input_size() {
+        let preprocessing = Preprocessing { size: 32, mean: [0.0; 3], deviation: [1.0; 3] };
+        let wave = |at: u32| (127.0 + 120.0 * (f64::from(at) / 90.0).sin()) as u8;
+        let photo = RgbImage::from_fn(900, 600, |x, y| image::Rgb([wave(x), wave(y), wave(x + y)]));
+        let small = preprocessing.shrunk(&photo, 0.5).unwrap();
+        assert_eq!(small.dimensions(), (96, 64));
+        assert!(preprocessing.shrunk(&small, 0.5).is_none());
+        let [whole, shrunk] = [&photo, &small].map(|picture| preprocessing.center_crop(picture));
+        assert!(whole.iter().zip(shrunk.iter()).all(|(a, b)| a.abs_diff(*b) <= 3));
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub enum Error {
     MissingRoot { root: PathBuf, folder: &'static str },
 
     /// A benchmark's folder or one of its lists is absent.
-    #[error("{path} is missing. Get it from {address}")]
+    #[error("{path} is missing. Check --root, or get it from {address}")]
     NotDownloaded { path: PathBuf, address: String },
 
     /// A benchmark without training images was opened for training.

@@ -20,7 +20,9 @@ impl Dataset {
     ///
     /// Nothing is written, and the images of a split file need not exist until [`check_images`](crate::check_images).
     pub fn open(name: &str, root: Option<&Path>, role: Role) -> Result<Dataset> {
-        let mut dataset = if let Some(benchmark) = Benchmark::find(name) {
+        // Another letter case names the benchmark too, unless a folder is so named.
+        let loosely = || Benchmark::find(&name.to_lowercase()).filter(|_| !Path::new(name).is_dir());
+        let mut dataset = if let Some(benchmark) = Benchmark::find(name).or_else(loosely) {
             let root = root.ok_or(Error::NoRoot { id: benchmark.id, folder: benchmark.folder })?;
             benchmark.open(root, role)?
         } else if name == demo::ID {

@@ -48,6 +48,11 @@ impl Source {
         }
     }
 
+    /// Its file. The demo's images have none.
+    pub fn path(&self) -> Option<&Path> {
+        if let Origin::File { path, .. } = &self.origin { Some(path) } else { None }
+    }
+
     /// How its file is decoded. The demo's images have none.
     pub fn decoding(&self) -> Option<Decoding> {
         if let Origin::File { decoding, .. } = self.origin { Some(decoding) } else { None }
@@ -63,9 +68,6 @@ impl Source {
 
     /// The file's path, if nothing is there. A file that we may not look at is not missing: decoding names the cause.
     pub(crate) fn missing_path(&self) -> Option<&Path> {
-        match &self.origin {
-            Origin::File { path, .. } if matches!(path.try_exists(), Ok(false)) => Some(path),
-            _ => None,
-        }
+        self.path().filter(|path| matches!(path.try_exists(), Ok(false)))
     }
 }

@@ -52,7 +52,7 @@ impl<'a> Explainer<'a> {
             return refuse("its image features are not in CLIP's joint space, where the words are");
         }
         if model.mean_feature().len() as i64 != width {
-            return refuse("it lacks the mean feature of its training images. Train it first");
+            return refuse("it lacks the mean feature of its training images, which only training in clipcue records");
         }
         Ok(Self {
             mean: Tensor::from_slice(model.mean_feature()).to_device(clip.device()),

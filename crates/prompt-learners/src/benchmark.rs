@@ -3,7 +3,7 @@
 use clip_core::{Clip, RandomClip, Rng};
 use datasets::{Dataset, Role, Sample};
 use sae_concepts::Vocabulary;
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use crate::trainer::Trainer;
 use crate::{Error, Model, Recipe, Result, within};
@@ -32,10 +32,21 @@ pub enum Work {
     Eval,
 }
 
+/// Errors of one training step, each as a share of the reference's size.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Deviation {
+    /// Of the loss.
+    pub loss: f64,
+    /// Of all gradients, taken as one vector.
+    pub gradient: f64,
+}
+
 /// A model and one batch of decoded pixels, which count as new at every repetition.
 pub struct Workload {
     clip: Clip,
     trainer: Trainer,
+    /// The model's own, not copies.
+    tensors: Vec<Tensor>,
     pixels: Tensor,
     labels: Tensor,
 }
@@ -55,19 +66,44 @@ impl Workload {
         let (batch, size) = (recipe.training().batch as i64, clip.preprocessing().size.into());
         let mut rng = Rng::new("workload", &[]);
         let labels = Vec::from_iter((0..batch).map(|_| rng.below(classes) as i64));
+        let mut model = Model::new(clip, recipe, &data, 1)?;
         Ok(Self {
             clip: clip.clone(),
-            trainer: Trainer::new(&mut Model::new(clip, recipe, &data, 1)?, &data)?,
+            trainer: Trainer::new(&mut model, &data)?,
+            tensors: model.tensors().into_values().collect(),
             pixels: rng.normal(&[batch, 3, size, size], 1.0).to_device(clip.device()),
             labels: Tensor::from_slice(&labels).to_device(clip.device()),
         })
     }
 
+    /// How far its first step lies from that of `reference`: the same recipe, on another device or at another precision.
+    pub fn deviation_from(mut self, mut reference: Self) -> Result<Deviation> {
+        // Preparation ranks concepts, and rounding may order near ties differently.
+        self.tensors.iter().zip(&reference.tensors).for_each(|(own, theirs)| own.detach().copy_(&theirs.detach()));
+        let [(loss, gradient), (exact_loss, exact_gradient)] = [self.differentiate()?, reference.differentiate()?];
+        Ok(Deviation {
+            loss: ((loss - exact_loss) / exact_loss).abs(),
+            gradient: ((gradient - &exact_gradient).norm() / exact_gradient.norm()).double_value(&[]),
+        })
+    }
+
+    fn differentiate(&mut self) -> Result<(f64, Tensor)> {
+        let loss =
+            self.trainer.differentiate(self.clip.normalised_images(&self.pixels), self.labels.shallow_clone())?;
+        let gradients = self.tensors.iter().map(Tensor::grad).filter(Tensor::defined).map(|grad| grad.flatten(0, -1));
+        Ok((loss.read()[0].1, Tensor::cat(&Vec::from_iter(gradients), 0).to_device(Device::Cpu)))
+    }
+
     /// A function that does one batch of `work` and waits for its result.
     pub fn repeater(&mut self, work: Work) -> Box<dyn FnMut() -> Result<()> + '_> {
-        let Self { clip, trainer, pixels, labels } = self;
+        let Self { clip, trainer, pixels, labels, .. } = self;
         if work == Work::Train {
-            return Box::new(|| trainer.step(clip.normalised_images(pixels), labels.shallow_clone(), RATE).map(drop));
+            return Box::new(|| {
+                std::hint::black_box(
+                    trainer.step(clip.normalised_images(pixels), labels.shallow_clone(), RATE)?.read(),
+                );
+                Ok(())
+            });
         }
         let _frozen = tch::no_grad_guard();
         let scorer = trainer.learner.scorer();

@@ -98,7 +98,7 @@ impl Default for ClassifierOptions {
             unknown_below: None,
             backbone: None,
             device: "auto".into(),
-            precision: Precision::Fp32,
+            precision: Precision::Auto,
             registry: Registry::default(),
             progress: Arc::new(Silent),
         }

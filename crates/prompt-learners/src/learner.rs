@@ -17,6 +17,9 @@ pub trait Method: Learner + Sized + 'static {
     /// Its default recipes, as TOML: see [`Recipe`](crate::Recipe).
     const RECIPES: &'static str = "";
 
+    /// The settings that name a file or a folder of files. Their contents are part of a run's identity.
+    const FILES: &[&str] = &[];
+
     /// A struct whose fields are the keys of `--set`, beside those of [`Training`](crate::Training).
     type Settings: Serialize + DeserializeOwned + Default;
 

@@ -41,7 +41,7 @@ mod setup;
 mod trainer;
 mod training_batches;
 
-pub use benchmark::{Work, Workload, random_clip};
+pub use benchmark::{Deviation, Work, Workload, random_clip};
 pub use class_names::{distinct_names, match_names, read_class_names};
 pub use classifier::{Candidate, Classifier, ClassifierOptions, Picture, Prediction};
 pub use clip_core::{Algorithm, Optimizer, Precision};

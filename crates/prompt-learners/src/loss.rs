@@ -29,7 +29,7 @@ impl Loss {
         self.total.as_ref()
     }
 
-    /// The sum, named `loss`, and then every figure. They cross from the device in one transfer.
+    /// The sum, named `loss`, and then every figure. It waits for the device.
     pub fn read(&self) -> Vec<(&'static str, f64)> {
         let figures = self.figures.iter().map(|(name, figure)| (*name, figure));
         let (names, values): (Vec<_>, Vec<_>) = self.total.iter().map(|total| ("loss", total)).chain(figures).unzip();
@@ -38,6 +38,11 @@ impl Loss {
         }
         let values = Tensor::stack(&values, 0).detach().to_device(Device::Cpu);
         names.into_iter().zip(0..).map(|(name, index)| (name, values.double_value(&[index]))).collect()
+    }
+
+    /// The same figures without their graph, to be read later.
+    pub(crate) fn detached(self) -> Self {
+        Self { total: self.total.map(|total| total.detach()), ..self }
     }
 }
 

@@ -44,9 +44,15 @@ impl Affine {
         x.linear(&self.weight, Some(&self.bias))
     }
 
-    /// Applies each map to its own entry along the first axis of `x`.
-    pub fn apply_each(maps: &[Self], x: &Tensor) -> Vec<Tensor> {
-        maps.iter().zip(x.unbind(0)).map(|(map, x)| map.apply(&x)).collect()
+    /// Applies each map to its own entry along the first axis of `x`, all in one product.
+    pub fn apply_each(maps: &[Self], x: &Tensor) -> Tensor {
+        let stacked = |part: fn(&Self) -> &Tensor| Tensor::stack(&Vec::from_iter(maps.iter().map(part)), 0);
+        let (weights, biases) = (stacked(|map| &map.weight), stacked(|map| &map.bias));
+        let mut shape = x.size();
+        shape.splice(shape.len() - 1.., [-1]);
+        // With the weights on the left, their gradient comes out in their own layout.
+        let mapped = weights.bmm(&x.flatten(1, -2).transpose(1, 2)).transpose(1, 2);
+        (mapped.contiguous() + biases.unsqueeze(1)).view(shape.as_slice())
     }
 }
 

@@ -1,6 +1,9 @@
 //! From a method's defaults, its published recipes and a user's changes to the full settings of a run.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::fs::File;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +15,7 @@ use crate::{Error, Override, Result, Training};
 pub(crate) type Values = Map<String, Value>;
 
 /// The field's four ways to evaluate a method.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Protocol {
     /// Train on the first half of the classes, and test on each half apart.
@@ -81,6 +84,7 @@ pub struct Situation<'a> {
 pub struct Recipe {
     pub(crate) method: Entry,
     values: Values,
+    changes: Values,
     training: Training,
     remarks: Vec<String>,
 }
@@ -135,35 +139,38 @@ impl Recipe {
             changes.extend(rule.set.into_iter().map(|(key, value)| Override::new(&key, value)));
             remarks.extend(rule.remark);
         }
-        changes.extend_from_slice(overrides);
-        Ok(Self { remarks, ..Self::with_changes(method, &changes)? })
+        let defaults = Self::values_with(method, &changes)?;
+        let recipe = Self::with_changes(method, &[&changes, overrides].concat())?;
+        let changes = recipe.values.clone().into_iter().filter(|(key, value)| defaults[key] != *value).collect();
+        Ok(Self { changes, remarks, ..recipe })
     }
 
     pub(crate) fn with_changes(method: Entry, changes: &[Override]) -> Result<Self> {
         let values = Self::values_with(method, changes)?;
         let training = Training::deserialize(&values).map_err(|cause| Error::setting("defaults", cause))?;
         training.check()?;
-        Ok(Self { method, values, training, remarks: Vec::new() })
+        Ok(Self { method, values, changes: Values::new(), training, remarks: Vec::new() })
     }
 
     /// The defaults with `changes`, each checked as it is made so that an error can name its key.
     fn values_with(method: Entry, changes: &[Override]) -> Result<Values> {
         let mut values = to_values(&Training::default());
         values.extend((method.defaults)());
-        let read = |values: &Values| (method.scores_unseen_classes)(values).and_then(|_| Training::deserialize(values));
+        let read = |values: &Values| -> serde_json::Result<Values> {
+            Ok(to_values(&Training::deserialize(values)?).into_iter().chain((method.reread)(values)?).collect())
+        };
         for Override { key, readings } in changes {
             if !values.contains_key(key) {
                 let known = values.keys().cloned().collect();
                 return Err(Error::UnknownSetting { method: method.name, key: key.clone(), known });
             }
             let mut refusals = Vec::new();
-            let accepted = readings.iter().any(|reading| {
+            let accepted = readings.iter().find_map(|reading| {
                 values[key] = reading.clone();
-                read(&values).map_err(|cause| refusals.push(cause)).is_ok()
+                read(&values).map_err(|cause| refusals.push(cause)).ok()
             });
-            if !accepted {
-                return Err(Error::setting(key, &refusals[0]));
-            }
+            // As the settings write themselves, since 3 and 3.0 must give one recipe.
+            values = accepted.ok_or_else(|| Error::setting(key, &refusals[0]))?;
         }
         Ok(values)
     }
@@ -178,10 +185,28 @@ impl Recipe {
         &self.values
     }
 
-    /// For each setting that names a file, a digest of the file's contents.
+    /// The settings in which it differs from the method's default for its situation.
+    pub fn changes(&self) -> &Map<String, Value> {
+        &self.changes
+    }
+
+    /// For each setting that names a file or a folder, a digest of the file, or of those directly in the folder.
     pub fn file_digests(&self) -> Map<String, Value> {
-        let digest = |value: &Value| Some(blake3::hash(&std::fs::read(value.as_str()?).ok()?).to_string());
-        self.values.iter().filter_map(|(key, value)| Some((key.clone(), digest(value)?.into()))).collect()
+        let digest = |path: &Path| {
+            let files = match path.read_dir() {
+                Ok(entries) => {
+                    BTreeSet::from_iter(entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file()))
+                }
+                Err(_) => [path.to_owned()].into(),
+            };
+            let mut hasher = blake3::Hasher::new();
+            for file in files {
+                hasher.update(file.file_name()?.as_encoded_bytes()).update_reader(File::open(&file).ok()?).ok()?;
+            }
+            Some(hasher.finalize().to_string())
+        };
+        let named = self.method.files.iter().filter_map(|&key| Some((key, self.values.get(key)?.as_str()?)));
+        named.filter_map(|(key, path)| Some((key.into(), digest(path.as_ref())?.into()))).collect()
     }
 
     /// The trainer's part of the settings.

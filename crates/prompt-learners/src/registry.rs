@@ -8,8 +8,10 @@ use crate::{Error, Learner, Method, Override, Recipe, Released, Result, Setup, S
 pub(crate) struct Entry {
     pub name: &'static str,
     pub recipes: &'static str,
+    pub files: &'static [&'static str],
     pub defaults: fn() -> Values,
-    /// Fails if the values do not parse as the method's settings.
+    /// The values as the method's settings write them. Fails if they do not parse.
+    pub reread: fn(&Values) -> serde_json::Result<Values>,
     pub scores_unseen_classes: fn(&Values) -> serde_json::Result<bool>,
     pub released: fn(&Shapes) -> Option<Released>,
     pub build: fn(&Values, &mut Setup) -> Result<Box<dyn Learner>>,
@@ -34,7 +36,9 @@ impl Registry {
         self.entries.push(Entry {
             name: M::NAME,
             recipes: M::RECIPES,
+            files: M::FILES,
             defaults: || to_values(&M::Settings::default()),
+            reread: |values| Ok(to_values(&M::Settings::deserialize(values)?)),
             scores_unseen_classes: |values| Ok(M::scores_unseen_classes(&M::Settings::deserialize(values)?)),
             released: M::released,
             build: |values, setup| {

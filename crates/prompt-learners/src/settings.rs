@@ -88,7 +88,7 @@ impl Training {
 }
 
 /// A user's value for one setting. It parses from `KEY=VALUE`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Override {
     pub(crate) key: String,
     /// What the user may have meant, likeliest first: `7` is a number to one setting and a file name to another.

@@ -1,9 +1,9 @@
 //! The one training loop.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use clip_core::{Images, Rng};
+use clip_core::{Clip, Images, Rng, upload};
 use datasets::Dataset;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -11,7 +11,13 @@ use tch::Tensor;
 
 use crate::checkpoint::Checkpoint;
 use crate::training_batches::training_batches;
-use crate::{Batch, Error, Learner, Model, Optimizer, Result, Training};
+use crate::{Batch, Error, Learner, Loss, Model, Optimizer, Result, Training};
+
+/// The bytes of activations that a step keeps. Passes beyond that are run twice.
+const CPU_ACTIVATIONS: usize = 3 << 30;
+const GPU_ACTIVATIONS: usize = 6 << 30;
+/// Reading a loss makes the program wait for a GPU, which then waits for the program. So quick steps are read together.
+const READ_EVERY: Duration = Duration::from_millis(200);
 
 /// One line of the step log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,7 +28,7 @@ pub struct StepRecord {
     pub step: usize,
     /// The learning rate that this step applied.
     pub rate: f64,
-    /// Since the end of the step before.
+    /// Since the end of the step before. Quick steps are timed together, and each gets their mean.
     pub seconds: f64,
     /// `loss`, its terms and whatever else the learner logs.
     #[serde(flatten)]
@@ -52,7 +58,7 @@ impl Observer for () {}
 pub(crate) struct Trainer {
     pub learner: Box<dyn Learner>,
     pub optimizer: Optimizer,
-    logit_scale: f64,
+    clip: Clip,
     seed: usize,
     steps: usize,
 }
@@ -73,21 +79,23 @@ impl Trainer {
         model.notes = notes;
         let Training { optimizer, weight_decay, .. } = *model.recipe().training();
         let optimizer = Optimizer::new(optimizer, weight_decay, &model.tensors());
-        Ok(Self { learner, optimizer, logit_scale: model.clip().logit_scale(), seed, steps: 0 })
+        Ok(Self { learner, optimizer, clip: model.clip().clone(), seed, steps: 0 })
     }
 
-    /// Loss, gradients and update. Returns the loss and then its figures.
-    pub fn step(&mut self, images: Images, labels: Tensor, rate: f64) -> Result<Vec<(&'static str, f64)>> {
+    /// The next step's loss, whose gradient is left in the model's tensors. Nothing is read from the device.
+    pub fn differentiate(&mut self, images: Images, labels: Tensor) -> Result<Loss> {
         self.steps += 1;
-        let rng = Rng::new("step", &[self.seed, self.steps]);
-        let loss =
-            self.learner.loss(&mut Batch { images, labels, logit_scale: self.logit_scale, step: self.steps, rng });
-        let total = loss.total().filter(|total| total.requires_grad());
-        total
-            .ok_or_else(|| Error::Unsuitable("with these settings no loss reaches a trainable tensor".into()))?
-            .backward();
-        self.optimizer.step(rate);
-        Ok(loss.read())
+        let (rng, logit_scale) = (Rng::new("step", &[self.seed, self.steps]), self.clip.logit_scale());
+        let tape = self.clip.tape(if self.clip.device().is_cuda() { GPU_ACTIVATIONS } else { CPU_ACTIVATIONS });
+        let loss = self.learner.loss(&mut Batch { images, labels, logit_scale, step: self.steps, rng });
+        let unreached = || Error::Unsuitable("with these settings no loss reaches a trainable tensor".into());
+        tape.backward(loss.total().filter(|total| total.requires_grad()).ok_or_else(unreached)?);
+        Ok(loss.detached())
+    }
+
+    /// Loss, gradients and update.
+    pub fn step(&mut self, images: Images, labels: Tensor, rate: f64) -> Result<Loss> {
+        self.differentiate(images, labels).inspect(|_| self.optimizer.step(rate))
     }
 }
 
@@ -114,21 +122,28 @@ impl Model {
 
         let batches = training_batches(self, &data.train, trainer.steps)?;
         let mut task = clip.runtime().task(&format!("Training {}", self.recipe().method()), steps - trainer.steps);
-        let mut clock = Instant::now();
+        let (mut clock, mut unread) = (Instant::now(), Vec::new());
         for batch in batches {
             let ((images, labels), epoch) = (batch?, trainer.steps / steps_per_epoch + 1);
             let labels = Tensor::from_slice(&Vec::from_iter(labels.into_iter().map(|label| label as i64)));
             let rate = training.rate(epoch - 1);
-            let figures = trainer.step(images, labels.to_device(clip.device()), rate)?;
-            let (loss, step) = (figures[0].1, trainer.steps);
-            let seconds = std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
-            let figures = figures.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
-            log.push(StepRecord { epoch, step, rate, seconds, figures });
-            observer.step(&log[step - 1]);
-            if !loss.is_finite() {
-                return Err(Error::Diverged { loss, step, epoch });
+            unread.push(trainer.step(images, upload(&labels, clip.device()), rate)?);
+            let step = trainer.steps;
+            if step % steps_per_epoch != 0 && clock.elapsed() < READ_EVERY {
+                continue;
             }
-            task.advance(1, &format!("epoch {epoch}/{}, loss {loss:.3}", training.epochs));
+            let read = Vec::from_iter(unread.drain(..).map(|loss| loss.read()));
+            let seconds = std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64() / read.len() as f64;
+            for figures in read {
+                let (loss, step) = (figures[0].1, log.len() + 1);
+                let figures = figures.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+                log.push(StepRecord { epoch, step, rate, seconds, figures });
+                observer.step(&log[step - 1]);
+                if !loss.is_finite() {
+                    return Err(Error::Diverged { loss, step, epoch });
+                }
+                task.advance(1, &format!("epoch {epoch}/{}, loss {loss:.3}", training.epochs));
+            }
 
             let _frozen = tch::no_grad_guard();
             if step % steps_per_epoch == 0 {

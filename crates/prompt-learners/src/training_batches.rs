@@ -1,6 +1,6 @@
 //! Which images each step sees, and how they are cropped.
 
-use clip_core::{Crop, Images, Rng};
+use clip_core::{Crop, Images, Rng, upload};
 use datasets::Sample;
 use tch::Tensor;
 
@@ -46,7 +46,7 @@ pub(crate) fn training_batches<'a>(model: &'a Model, samples: &'a [Sample], done
             (((epoch % rounds) * samples.len() + index) as i64, samples[index].label)
         };
         let (rows, labels): (Vec<i64>, Vec<usize>) = places.by_ref().take(batch).map(entry).unzip();
-        let features = bank.index_select(0, &Tensor::from_slice(&rows).to_device(bank.device()));
+        let features = bank.index_select(0, &upload(&Tensor::from_slice(&rows), bank.device()));
         (!rows.is_empty()).then(|| Ok((clip.encoded_images(&features), labels)))
     })))
 }

@@ -142,6 +142,31 @@ proptest! {
         assert_close(&images.frozen_features(), &teacher);
     }
 
+    /// The text's prompts come from the image's features, so one pass's gradient has to reach another.
+    #[test]
+    fn a_tape_of_any_size_gives_the_plain_gradients(case in case(7), texts in texts(), kilobytes in 0..600usize) {
+        let (clip, plain) = case.models(3);
+        let mut rng = Rng::new("tape", &[case.seed]);
+        let (pixels, sizes) = (rng.normal(&[2, 3, 24, 24], 1.0), clip.sizes());
+        let (image, text) = (case.tokens(2, sizes.image.width, &mut rng), case.tokens(2, sizes.text.width, &mut rng));
+        let probe = rng.normal(&[texts.len() as i64, sizes.joint_width], 1.0);
+        let leaves = Vec::from_iter(image.values().chain(text.values()));
+        let shifted = |by: &Tensor| BTreeMap::from_iter(text.iter().map(|(&block, tokens)| (block, tokens + by.mean(None))));
+        let loss = |images: &Tensor, classes: &Tensor| {
+            leaves.iter().fold(images.square().mean(None) + (classes * &probe).sum(None), |loss, leaf| loss + leaf.sum(None) * 0.0)
+        };
+
+        let images = stack((0..2).map(|index| plain.image(&pixels.get(index), &case.plain_prompts(&image, index)).0));
+        let variant = |index| stack(texts.iter().map(|text| plain.text(text, &case.plain_prompts(&shifted(&images), index))));
+        let classes = stack((0..1 + i64::from(case.has_variants)).map(variant));
+        let expected = Tensor::run_backward(&[loss(&images, &classes)], &leaves, false, false);
+
+        let tape = clip.tape(1000 * kilobytes);
+        let images = clip.normalised_images(&pixels).encode(&case.prompts(&image)).features;
+        tape.backward(&loss(&images, &clip.texts(&texts).encode(&case.prompts(&shifted(&images)))));
+        leaves.iter().zip(expected).for_each(|(leaf, expected)| assert_close(&leaf.grad(), &expected));
+    }
+
     #[test]
     fn decoding_ahead_gives_the_batches_of_decoding_in_turn(seed in 0..1000usize, count in 1..40usize, size in 1..9usize) {
         let clip = RandomClip::tiny(["cat"]).build(Runtime::default()).unwrap();
@@ -171,6 +196,31 @@ fn many_variants_give_what_each_gives_alone() {
         |first: Tensor| texts.encode(&Prompts::at_input(first).and_from_block(1, [tokens[&1].shallow_clone()]));
     let alone = stack(tokens[&0].unbind(0).into_iter().map(encode));
     assert_close_with_gradients(&encode(tokens[&0].shallow_clone()), &alone, &tokens, &mut rng);
+}
+
+#[test]
+fn many_texts_give_what_few_give() {
+    let (clip, mut rng) = (RandomClip::tiny(["cat"]).build(Runtime::default()).unwrap(), Rng::new("parts", &[]));
+    // A context for each of 1,100 texts makes 4,401 rows, which go through in three parts.
+    let text = clip.tokenize("a a cat").unwrap();
+    let texts = Vec::from_iter((0..1100).map(|class| text.clone().overwriting(class..class + 1)));
+    let tokens = BTreeMap::from([(0, rng.normal(&[2, 1100, 32], 0.5).set_requires_grad(true))]);
+    let encode = |texts: &[Text]| clip.texts(texts).encode(&Prompts::at_input(tokens[&0].shallow_clone()));
+    let few_at_a_time = Tensor::cat(&Vec::from_iter(texts.chunks(100).map(encode)), 1);
+    assert_close_with_gradients(&encode(&texts), &few_at_a_time, &tokens, &mut rng);
+}
+
+#[test]
+fn a_large_photo_gives_the_same_crops_whether_or_not_it_was_decoded_before() {
+    let (clip, folder) = (RandomClip::tiny(["cat"]).build(Runtime::default()).unwrap(), tempfile::tempdir().unwrap());
+    let photos = [3, 7].map(|stripe| {
+        let path = folder.path().join(format!("{stripe}.png"));
+        image::RgbImage::from_fn(400, 300, |x, y| image::Rgb([x, y, x * stripe].map(|v| v as u8))).save(&path).unwrap();
+        Sample { image: datasets::Source::file(path, datasets::Decoding::Photo), label: 0 }
+    });
+    let job = |at: usize| (photos[at % 2].clone(), Crop::Random { min_area: 0.5, rng: Rng::new("crop", &[at]) });
+    let states = |from: usize| clip.batches((from..6).map(job), 2).last().unwrap().unwrap().0.frozen_state(0);
+    assert!(states(0).equal(&states(4)));
 }
 
 #[test]

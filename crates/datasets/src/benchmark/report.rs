@@ -111,7 +111,8 @@ impl fmt::Display for Report {
             (true, true) => "complete",
         };
         write!(f, "{}: {state}", self.dataset)?;
-        if let Some(problem) = &self.problem {
+        // An absent benchmark's only problem is that, and its addresses follow.
+        if let Some(problem) = self.problem.as_ref().filter(|_| self.present) {
             write!(f, "\n  {problem}")?;
         }
         for PartReport { name, listed, missing, examples } in &self.parts {

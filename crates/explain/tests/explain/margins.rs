@@ -93,7 +93,7 @@ fn a_model_with_no_mean_or_no_runner_up_is_refused() {
     let mut data = demo();
     let refusal =
         |data: &_| Explainer::new(&untrained(&Registry::default(), "zero-shot", &[], data)).err().unwrap().to_string();
-    assert!(refusal(&data).contains("Train it first"));
+    assert!(refusal(&data).contains("mean feature"));
     data.classes.truncate(1);
     assert!(refusal(&data).contains("no runner-up"));
 }

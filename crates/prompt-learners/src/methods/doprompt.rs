@@ -81,6 +81,7 @@ pub struct DoPrompt<H> {
 impl<H: Host> Method for DoPrompt<H> {
     const NAME: &'static str = H::WRAPPED.0;
     const RECIPES: &'static str = H::WRAPPED.1;
+    const FILES: &[&str] = H::FILES;
     type Settings = Settings<H::Settings>;
 
     fn new(Settings { host, own: settings }: Self::Settings, setup: &mut Setup) -> Result<Self> {

@@ -117,6 +117,7 @@ struct Tokens {
 impl Method for Ipl {
     const NAME: &'static str = "ipl";
     const RECIPES: &'static str = include_str!("../../recipes/ipl.toml");
+    const FILES: &[&str] = &["concepts", "vocabulary"];
     type Settings = Settings;
 
     fn new(settings: Settings, setup: &mut Setup) -> Result<Self> {
@@ -186,8 +187,7 @@ impl Ipl {
 
     fn tokens(&self) -> Tokens {
         let (_, selected) = self.selector.select(&self.concepts);
-        let [image, text] =
-            [&self.to_image, &self.to_text].map(|maps| Tensor::stack(&Affine::apply_each(maps, &selected), 0));
+        let [image, text] = [&self.to_image, &self.to_text].map(|maps| Affine::apply_each(maps, &selected));
         Tokens { selected, image, text }
     }
 }

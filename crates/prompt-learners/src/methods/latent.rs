@@ -1,6 +1,6 @@
 //! Do-Prompt's Gaussian latent: its posterior, its prior, and the interventions on it.
 
-use clip_core::Rng;
+use clip_core::{Rng, upload};
 use tch::Tensor;
 
 use crate::{Affine, Init, Result, Setup};
@@ -10,7 +10,7 @@ const LOG_VARIANCE_RANGE: (f64, f64) = (-10.0, 2.0);
 
 /// Standard normal values shaped like `x`, on its device.
 pub(crate) fn noise_like(x: &Tensor, rng: &mut Rng) -> Tensor {
-    rng.normal(&x.size(), 1.0).to_device(x.device())
+    upload(&rng.normal(&x.size(), 1.0), x.device())
 }
 
 /// A diagonal Gaussian over `[layers, images, tokens, width]`.
@@ -78,12 +78,12 @@ impl Posterior {
     }
 
     fn encode(&self, summaries: &Tensor) -> Tensor {
-        Tensor::stack(&Vec::from_iter(self.hidden.iter().map(|map| map.apply(summaries))), 0).gelu("none")
+        Affine::apply_each(&self.hidden, &summaries.expand([self.hidden.len() as i64, -1, -1], false)).gelu("none")
     }
 
     fn decode(&self, hidden: &Tensor) -> Gaussian {
         let [tokens, width] = self.shape;
-        let both = Tensor::stack(&Affine::apply_each(&self.output, hidden), 0).unflatten(2, [2, tokens, width]);
+        let both = Affine::apply_each(&self.output, hidden).unflatten(2, [2, tokens, width]);
         Gaussian {
             mean: both.select(2, 0),
             log_variance: both.select(2, 1).clamp(LOG_VARIANCE_RANGE.0, LOG_VARIANCE_RANGE.1),

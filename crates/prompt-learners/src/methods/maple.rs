@@ -79,7 +79,7 @@ impl Host for Maple {
     }
 
     fn features(&self, sources: &Tensor, images: &Images) -> Tensor {
-        unit(&images.encode(&deep_prompts(Affine::apply_each(&self.to_image, sources))).features)
+        unit(&images.encode(&deep_prompts(Affine::apply_each(&self.to_image, sources).unbind(0))).features)
     }
 
     fn heads<'a>(&self, features: &'a Tensor) -> Vec<(f64, &'a Tensor)> {

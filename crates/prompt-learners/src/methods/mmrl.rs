@@ -76,11 +76,11 @@ impl Host for Mmrl {
     }
 
     fn classes(&self, sources: &Tensor) -> Tensor {
-        self.representation.classes(Affine::apply_each(&self.to_text, sources))
+        self.representation.classes(Affine::apply_each(&self.to_text, sources).unbind(0))
     }
 
     fn features(&self, sources: &Tensor, images: &Images) -> Features {
-        self.representation.features(Affine::apply_each(&self.to_image, sources), images)
+        self.representation.features(Affine::apply_each(&self.to_image, sources).unbind(0), images)
     }
 
     fn heads<'a>(&self, features: &'a Features) -> Vec<(f64, &'a Tensor)> {

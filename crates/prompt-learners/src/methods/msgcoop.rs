@@ -63,6 +63,7 @@ pub struct MsgCoOp {
 impl Method for MsgCoOp {
     const NAME: &'static str = "msgcoop";
     const RECIPES: &'static str = include_str!("../../recipes/msgcoop.toml");
+    const FILES: &[&str] = &["descriptions"];
     type Settings = Settings;
 
     fn new(settings: Settings, setup: &mut Setup) -> Result<Self> {

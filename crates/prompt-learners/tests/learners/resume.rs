@@ -22,7 +22,7 @@ impl Observer for Run {
 
     fn step(&mut self, record: &StepRecord) {
         self.log.push(record.clone());
-        if self.breaks && record.step == 3 {
+        if self.breaks && record.step == 2 {
             std::thread::sleep(Duration::from_millis(1050));
         }
     }
