@@ -1,4 +1,4 @@
-.PHONY: run test test-browser build install dist setup
+.PHONY: run test test-browser test-slurm build install dist setup
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 BINARY = $(TARGET)/release/clipcue
@@ -12,6 +12,10 @@ test: setup
 # Needs chromium on the PATH.
 test-browser: setup
 	cargo test --locked --test browser
+
+# Needs Slurm's programs, and starts a cluster of its own.
+test-slurm: setup
+	sh scripts/with_slurm.sh cargo test --locked --test cli -- --ignored slurm
 
 build: setup
 	cargo build --locked --release --bin clipcue

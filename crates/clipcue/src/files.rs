@@ -1,6 +1,7 @@
 //! Users' paths, checked before any work is done.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -60,4 +61,15 @@ pub fn prepare_model_output(path: &Path) -> Result<()> {
     let trial = beside(path, &format!(".trial-{}", std::process::id()));
     write_atomically(&trial, &[]).with_context(|| format!("{name} cannot be written"))?;
     Ok(fs::remove_file(trial)?)
+}
+
+/// Fails if `path` holds something other than an earlier `kind` of ours, which has `mark` near its start.
+pub fn require_replaceable(path: &Path, mark: &str, kind: &str) -> Result<()> {
+    let (name, mut start) = (path.display(), Vec::new());
+    ensure!(!path.is_dir(), "{name} is a folder");
+    let _ = fs::File::open(path).and_then(|file| file.take(8192).read_to_end(&mut start));
+    let replaceable =
+        fs::metadata(path).map_or(true, |file| file.len() == 0) || String::from_utf8_lossy(&start).contains(mark);
+    ensure!(replaceable, "{name} exists and is not a clipcue {kind}, so it is not replaced. Give another name");
+    Ok(())
 }

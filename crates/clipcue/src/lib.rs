@@ -7,7 +7,10 @@ mod commands;
 mod describe;
 mod files;
 mod options;
+mod plot;
 mod progress;
+mod results;
+mod slurm;
 mod spreadsheet;
 mod summary;
 
@@ -34,8 +37,10 @@ struct Cli {
 /// Runs the command that the process's arguments give, with the methods of `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
     let cli = Cli::parse();
-    match cli.command.execute(registry, options::Output { json: cli.json }) {
+    match cli.command.execute(registry, options::Output::new(cli.json)) {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if options::is_closed_pipe(&error) => ExitCode::FAILURE,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

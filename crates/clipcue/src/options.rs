@@ -1,6 +1,6 @@
 //! The flags that several commands share.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,7 +15,7 @@ pub struct BackboneOptions {
     #[arg(long, default_value = "vit-b16")]
     pub backbone: String,
     #[command(flatten)]
-    device: DeviceOptions,
+    pub device: DeviceOptions,
 }
 
 impl BackboneOptions {
@@ -79,19 +79,36 @@ impl SettingOptions {
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    needs_reader: bool,
 }
 
 impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, needs_reader: true }
+    }
+
+    /// For a command that also writes files, and so goes on when the reader of its pipe has gone.
+    pub fn beside_files(self) -> Self {
+        Self { needs_reader: false, ..self }
+    }
+
     pub fn json(self, record: &impl Serialize) -> Result<()> {
-        if self.json { line(&serde_json::to_string(record)?) } else { Ok(()) }
+        if self.json { self.line(&serde_json::to_string(record)?) } else { Ok(()) }
     }
 
     pub fn text(self, text: &str) -> Result<()> {
-        if self.json { Ok(()) } else { line(text) }
+        if self.json { Ok(()) } else { self.line(text) }
+    }
+
+    /// `println!` panics when the reader of a pipe has gone.
+    fn line(self, text: &str) -> Result<()> {
+        match writeln!(io::stdout(), "{text}").context("cannot write the result") {
+            Err(error) if !self.needs_reader && is_closed_pipe(&error) => Ok(()),
+            written => written,
+        }
     }
 }
 
-/// `println!` panics when the reader of a pipe has gone.
-fn line(text: &str) -> Result<()> {
-    writeln!(std::io::stdout(), "{text}").context("cannot write the result")
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,8 +1,10 @@
-//! Tables for the terminal.
+//! Tables for the terminal, Markdown and LaTeX.
 
 use std::fmt;
 
 use comfy_table::{CellAlignment, LineStyle, TableStyle};
+
+use crate::{latex_text, markdown_text, terminal_text};
 
 const LIGHT_RULE: LineStyle = LineStyle::none().fill('─').junction('─');
 const STYLE: TableStyle = TableStyle::new().header_separator(LIGHT_RULE);
@@ -24,6 +26,34 @@ impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
         self.rows.push(cells.into_iter().map(Into::into).collect());
         self
+    }
+
+    /// A pipe table, in which every cell shows as the text that it is.
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let rule = (0..self.header.len()).map(|column| if self.holds_numbers(column) { "---:" } else { "---" });
+        let mut lines = Vec::from_iter(self.escaped(markdown_text).map(line));
+        lines.insert(1, format!("|{}|", Vec::from_iter(rule).join("|")));
+        lines.join("\n")
+    }
+
+    /// A `tabular` that needs no package, in which every cell shows as the text that it is.
+    pub fn latex(&self) -> String {
+        let columns = (0..self.header.len()).map(|column| if self.holds_numbers(column) { 'r' } else { 'l' });
+        // Without the braces, a cell's [ or * would be read as part of the line break before it.
+        let guarded = |line: String| if line.starts_with(['[', '*']) { format!("{{}}{line}") } else { line };
+        let mut lines = Vec::from_iter(self.escaped(latex_text).map(|cells| guarded(cells.join(" & ")) + r" \\"));
+        lines.insert(1, r"\hline".into());
+        format!(
+            "\\begin{{tabular}}{{{}}}\n\\hline\n{}\n\\hline\n\\end{{tabular}}",
+            String::from_iter(columns),
+            lines.join("\n")
+        )
+    }
+
+    /// The header and the rows.
+    fn escaped(&self, escape: fn(&str) -> String) -> impl Iterator<Item = Vec<String>> {
+        std::iter::once(&self.header).chain(&self.rows).map(move |row| row.iter().map(|cell| escape(cell)).collect())
     }
 
     fn holds_numbers(&self, column: usize) -> bool {
@@ -51,15 +81,13 @@ impl fmt::Display for Table {
 /// True of `12`, `1,649`, `95.60 ± 0.31`, `40%` and `71.2*`, but not of `2012 Acura TL Sedan`.
 fn starts_with_number(cell: &str) -> bool {
     let mut words = cell.split_whitespace();
-    let number = words.next().unwrap_or_default().trim_end_matches(['%', '*']).replace(',', "");
+    let number = words.next().unwrap_or_default().trim_end_matches(['%', '*', '†']).replace(',', "");
     let is_unit_or_spread = |word: &str| word.chars().filter(|c| c.is_alphabetic()).count() <= 2;
     number.parse::<f64>().is_ok() && words.all(is_unit_or_spread)
 }
 
-/// Cells come from file and class names, whose control characters would reach the terminal as commands.
 fn printable(cells: &[String]) -> Vec<String> {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    cells.iter().map(|cell| cell.chars().map(escape).collect()).collect()
+    cells.iter().map(|cell| terminal_text(cell)).collect()
 }
 
 #[cfg(test)]
@@ -78,6 +106,30 @@ mod tests {
             " 1993 Geo",
         ];
         assert_eq!(table.to_string().lines().collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn markup_in_a_cell_stays_text() {
+        let mut table = Table::new(["name", "score"]);
+        table.row(["[a](b) | <i>x_y</i> _z_\n", "7.25 ± 0.10†"]).row([r"\input{x} 5% & $y$ #~^", "–"]);
+        let markdown = [
+            "| name | score |",
+            "|---|---:|",
+            r"| \[a\](b) \| \<i\>x_y\</i\> \_z\_\\n | 7.25 ± 0.10† |",
+            r"| \\input{x} 5% \& \$y\$ #\~^ | – |",
+        ];
+        assert_eq!(Vec::from_iter(table.markdown().lines()), markdown);
+        let latex = [
+            r"\begin{tabular}{lr}",
+            r"\hline",
+            r"name & score \\",
+            r"\hline",
+            r"{}[a](b) \textbar{} \textless{}i\textgreater{}x\_y\textless{}/i\textgreater{} \_z\_\textbackslash{}n & 7.25 $\pm$ 0.10$^\dagger$ \\",
+            r"\textbackslash{}input\{x\} 5\% \& \$y\$ \#\textasciitilde{}\textasciicircum{} & -- \\",
+            r"\hline",
+            r"\end{tabular}",
+        ];
+        assert_eq!(Vec::from_iter(table.latex().lines()), latex);
     }
 
     #[test]

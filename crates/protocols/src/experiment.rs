@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use clip_core::{Clip, Runtime};
 use datasets::{BENCHMARKS, Benchmark, Dataset, Role, check_images};
 use prompt_learners::{Override, Registry, Situation, within};
+use serde::{Deserialize, Serialize};
 
-use crate::run::Run;
+use crate::record::Record;
+use crate::run::{Run, SEEDS_AT_ONCE, test_together};
 use crate::task::Task;
 use crate::{Error, Outcome, Protocol, Result};
 
 /// One method under one protocol: a run for each dataset and seed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Experiment {
     /// The protocol.
     pub protocol: Protocol,
@@ -58,33 +60,47 @@ impl Experiment {
 
     /// Checks all that needs no backbone: the method, the settings, the datasets, and every image that a run uses.
     pub fn plan(&self, registry: &Registry, runtime: &Runtime) -> Result<Plan> {
-        let situation = |dataset| Situation { protocol: self.protocol, dataset, shots: self.shots };
-        // A misspelt name should not wait for a large dataset to be listed.
-        let recipe = registry.recipe(&self.method, situation(""), &self.overrides)?;
+        let runs = self.runs(registry)?;
+        // Every seed tests on the same images.
+        let tested = runs.iter().filter(|run| run.seed == self.seeds[0]).flat_map(|run| run.task.test_images());
+        let _checking = runtime.task("Checking the images", 0);
+        check_images(runs.iter().flat_map(|run| &run.task.training.train).chain(tested))?;
+        Ok(Plan { experiment: self.clone(), runs })
+    }
+
+    /// Checks what needs no data either.
+    pub(crate) fn check(&self, registry: &Registry) -> Result<()> {
+        let recipe = registry.recipe(&self.method, self.situation(""), &self.overrides)?;
         if self.protocol != Protocol::FewShot {
             recipe.check_scores_unseen_classes()?;
         }
         self.test_per_class.map(|count| within("test-per-class", count, 1..=1_000_000_000)).transpose()?;
-        refuse_repeats("seed", self.seeds.iter().map(u32::to_string))?;
+        self.target_names()?;
+        refuse_repeats("seed", self.seeds.iter().map(u32::to_string), "Give each once")
+    }
 
+    /// Lists the images, but opens none.
+    pub(crate) fn runs(&self, registry: &Registry) -> Result<Vec<Run>> {
+        // A misspelt name should not wait for a large dataset to be listed.
+        self.check(registry)?;
         let role = if self.protocol.is_transfer() { Role::Source } else { Role::TrainAndTest };
         let sources = self.open(&self.datasets, role)?;
         let targets = self.open(&self.target_names()?, Role::Target)?;
         let mut runs = Vec::new();
         for source in &sources {
-            let recipe = registry.recipe(&self.method, situation(&source.id), &self.overrides)?;
+            let recipe = registry.recipe(&self.method, self.situation(&source.id), &self.overrides)?;
             for &seed in &self.seeds {
-                let task = Task::new(self.protocol, source.clone().with_shots(self.shots, seed), &targets)?;
-                let baseline = self.with_zero_shot.then(|| Registry::default().recipe("zero-shot", situation(""), &[]));
+                let task = Task::new(self.protocol, source, self.shots, seed, &targets)?;
+                let baseline =
+                    self.with_zero_shot.then(|| Registry::default().recipe("zero-shot", self.situation(""), &[]));
                 runs.push(Run { task, recipe: recipe.clone(), baseline: baseline.transpose()?, seed });
             }
         }
-        // Every seed tests on the same images.
-        let tested = runs.iter().filter(|run| run.seed == self.seeds[0]).flat_map(|run| &run.task.tests);
-        let trained = runs.iter().flat_map(|run| &run.task.training.train);
-        let _checking = runtime.task("Checking the images", 0);
-        check_images(trained.chain(tested.flat_map(|test| &test.data.test)))?;
-        Ok(Plan { experiment: self.clone(), runs })
+        Ok(runs)
+    }
+
+    fn situation<'a>(&self, dataset: &'a str) -> Situation<'a> {
+        Situation { protocol: self.protocol, dataset, shots: self.shots }
     }
 
     fn target_names(&self) -> Result<Vec<String>> {
@@ -109,16 +125,18 @@ impl Experiment {
             Ok(dataset.with_test_per_class(self.test_per_class.unwrap_or(usize::MAX)))
         };
         let datasets: Vec<Dataset> = names.iter().map(open).collect::<Result<_>>()?;
-        refuse_repeats("dataset name", datasets.iter().map(|dataset| dataset.id.clone()))?;
+        refuse_repeats("dataset name", datasets.iter().map(|dataset| dataset.id.clone()), RENAME)?;
         Ok(datasets)
     }
 }
 
+pub(crate) const RENAME: &str = "A folder's results go under its last name, so rename one, or link to it";
+
 /// Results are keyed by these names, and a repeat would be averaged in as if it were another measurement.
-pub(crate) fn refuse_repeats(kind: &str, names: impl IntoIterator<Item = String>) -> Result<()> {
+pub(crate) fn refuse_repeats(kind: &str, names: impl IntoIterator<Item = String>, remedy: &str) -> Result<()> {
     let mut seen = HashSet::new();
     match names.into_iter().find(|name| !seen.insert(name.clone())) {
-        Some(name) => Err(Error::Unsuitable(format!("the {kind} {name} occurs twice"))),
+        Some(name) => Err(Error::Unsuitable(format!("the {kind} {name} occurs twice. {remedy}"))),
         None => Ok(()),
     }
 }
@@ -130,12 +148,25 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Checks that every run's settings and class names fit `clip`. The iterator then does one run for each item.
+    /// Checks that every run's settings and class names fit `clip`. The iterator then does the runs as it is read.
+    ///
+    /// A dataset's seeds are all trained first, and then tested in one pass over the images.
     pub fn run<'a>(&'a self, clip: &'a Clip) -> Result<impl Iterator<Item = Result<Outcome>> + 'a> {
         for run in self.runs.iter().filter(|run| run.seed == self.experiment.seeds[0]) {
             run.check(clip)?;
         }
-        Ok(self.runs.iter().map(move |run| run.execute(clip, &self.experiment)))
+        let datasets = self.runs.chunk_by(|a, b| a.task.training.id == b.task.training.id);
+        Ok(datasets.flat_map(|seeds| seeds.chunks(SEEDS_AT_ONCE)).flat_map(move |runs| {
+            let train = |run: &'a Run| run.train(clip, Record::of(run, &self.experiment, clip).claim_or_refuse()?);
+            // The seeds before a failure are still tested and recorded.
+            let mut failure = None;
+            let trained =
+                Vec::from_iter(runs.iter().map_while(|run| train(run).map_err(|error| failure = Some(error)).ok()));
+            match test_together(trained, clip, &self.experiment) {
+                Ok(outcomes) => Vec::from_iter(outcomes.into_iter().map(Ok).chain(failure.map(Err))),
+                Err(error) => vec![Err(error)],
+            }
+        }))
     }
 
     /// Does all the runs, and stops at the first that fails.

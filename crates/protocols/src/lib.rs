@@ -1,4 +1,4 @@
-//! The field's evaluation protocols, and the record that each run leaves.
+//! The field's evaluation protocols, the record that each run leaves, sweeps of many runs, and their results.
 //!
 //! ```no_run
 //! use clip_core::{Clip, Runtime};
@@ -15,11 +15,20 @@
 //! ```
 
 mod experiment;
+mod grid;
 mod outcome;
+mod published;
 mod record;
+mod results;
 mod run;
+mod sweep;
 mod task;
+mod variant;
 
 pub use experiment::{Experiment, Plan};
+pub use grid::{Job, PlanOptions, read_plan};
 pub use outcome::{Accuracies, KeptEpoch, Outcome};
 pub use prompt_learners::{Error, Protocol, Result};
+pub use results::{Conditions, Results, Row, Section};
+pub use sweep::{Report, State, Sweep};
+pub use variant::Variant;

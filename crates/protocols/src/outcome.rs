@@ -1,8 +1,12 @@
+use std::path::Path;
+
 use indexmap::IndexMap;
+use prompt_learners::Precision;
 use sae_concepts::Concept;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::Protocol;
+use crate::{Protocol, Result};
 
 /// Top-1 accuracies in percent, in the order of the tests: `base` and `novel`, `all`, or `source` and each target.
 pub type Accuracies = IndexMap<String, f64>;
@@ -34,6 +38,14 @@ pub struct Outcome {
     pub shots: usize,
     /// The backbone's name.
     pub backbone: String,
+    /// That of the frozen towers.
+    pub precision: Precision,
+    /// A digest of all but the seed that decides the result.
+    pub recipe: String,
+    /// Every setting.
+    pub settings: Map<String, Value>,
+    /// The settings that are not the method's default.
+    pub changes: Map<String, Value>,
     /// The strongest concepts of the method's dictionary, if it has one.
     pub concepts: Vec<Concept>,
     /// See [`Selection::attention_entropy`](prompt_learners::Selection::attention_entropy).
@@ -46,10 +58,30 @@ pub struct Outcome {
     pub remarks: Vec<String>,
     /// Wall-clock time from the untrained model to the trained one.
     pub training_seconds: f64,
-    /// Wall-clock time to save and test it.
+    /// Wall-clock time to test it. Seeds that were tested together share theirs equally.
     pub testing_seconds: f64,
     /// Where the run is recorded.
     pub folder: String,
+}
+
+impl Outcome {
+    /// Reads a `result.json`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let damaged = |cause: String| clip_core::Error::file(path, format!("this is not a run's result: {cause}"));
+        let outcome: Self =
+            serde_json::from_str(&clip_core::read_text(path)?).map_err(|cause| damaged(cause.to_string()))?;
+        let needed: &[&str] = match outcome.protocol {
+            Protocol::BaseToNovel => &["base", "novel"],
+            Protocol::FewShot => &["all"],
+            Protocol::CrossDataset | Protocol::DomainGeneralization => &[],
+        };
+        for scores in std::iter::once(&outcome.scores).chain(outcome.kept_epoch.iter().map(|kept| &kept.scores)) {
+            if let Some(name) = needed.iter().find(|&&name| !scores.contains_key(name)) {
+                return Err(damaged(format!("it has no {name} score")).into());
+            }
+        }
+        Ok(outcome)
+    }
 }
 
 /// The accuracies of an earlier epoch's model.

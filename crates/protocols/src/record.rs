@@ -1,49 +1,99 @@
 //! A run's folder. Every file is written by rename, and the result last: a run is finished when that exists.
 
-use std::io::ErrorKind;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use clip_core::{Clip, write_atomically};
-use datasets::Sample;
+use datasets::{Dataset, Sample};
 use prompt_learners::{Model, Observer, StepRecord};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::run::Run;
-use crate::{Experiment, Outcome, Result};
+use crate::task::digest;
+use crate::{Error, Experiment, Outcome, Result};
 
 const CHECKPOINT: &str = "checkpoint.safetensors";
-const RESULT: &str = "result.json";
+const LOCK: &str = ".lock";
+pub(crate) const RECIPE: &str = "recipe.json";
+pub(crate) const RESULT: &str = "result.json";
 
 pub(crate) struct Record {
     folder: PathBuf,
+    /// The digest of the recipe, which names the folder, so other settings never share it.
+    pub identity: String,
+    recipe: Value,
     /// JSON Lines.
     steps: String,
+    /// The system releases it when the process ends, however it ends.
+    lock: Option<File>,
 }
 
 impl Record {
-    /// Writes the recipe and the shots into a folder named after the whole recipe, so other settings never share it.
-    pub fn begin(run: &Run, experiment: &Experiment, clip: &Clip) -> Result<Self> {
+    /// Finds the run's folder, and writes nothing.
+    pub fn of(run: &Run, experiment: &Experiment, clip: &Clip) -> Self {
         let mut recipe = describe(run, experiment, clip);
-        let name =
-            format!("{}-{:.10}", run.recipe.method(), blake3::hash(recipe.to_string().as_bytes()).to_hex().as_str());
+        let identity = format!("{:.10}", blake3::hash(recipe.to_string().as_bytes()).to_hex().as_str());
+        // Where a run is done is no part of what it is.
+        recipe["backbone"] = clip.name().into();
+        recipe["device"] = clip.runtime().device_name().into();
+        recipe["kernel"] = json!(clip.runtime().kernel);
         recipe["seed"] = run.seed.into();
-        let training = &run.task.training;
-        let parts = [experiment.protocol.to_string(), training.id.clone(), name, format!("seed-{}", run.seed)];
-        let record = Self { folder: experiment.out.join(PathBuf::from_iter(parts)), steps: String::new() };
-
-        // An earlier result must not vouch for files that this run is about to replace.
-        match std::fs::remove_file(record.folder.join(RESULT)) {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(clip_core::Error::file(&record.folder, cause))?,
-            _ => record.write_json("recipe.json", &recipe)?,
+        let name = format!("{}-{identity}", run.recipe.method());
+        let parts = [experiment.protocol.to_string(), run.task.training.id.clone(), name, format!("seed-{}", run.seed)];
+        Self {
+            folder: experiment.out.join(PathBuf::from_iter(parts)),
+            identity,
+            recipe,
+            steps: String::new(),
+            lock: None,
         }
+    }
+
+    /// The result, if the run is finished.
+    pub fn outcome(&self) -> Option<Outcome> {
+        Outcome::read(&self.folder.join(RESULT)).ok()
+    }
+
+    /// Takes the folder for this process, and says whether it could. It can, unless another has it and it may not `wait`.
+    pub fn claim(&mut self, wait: bool) -> Result<bool> {
+        let lock = || -> io::Result<Option<File>> {
+            fs::create_dir_all(&self.folder)?;
+            let file = File::create(self.folder.join(LOCK))?;
+            match file.try_lock() {
+                Ok(()) => Ok(Some(file)),
+                Err(TryLockError::WouldBlock) if wait => file.lock().map(|()| Some(file)),
+                Err(TryLockError::WouldBlock) => Ok(None),
+                Err(TryLockError::Error(cause)) => Err(cause),
+            }
+        };
+        self.lock = lock().map_err(|cause| clip_core::Error::file(&self.folder, format!("cannot write: {cause}")))?;
+        Ok(self.lock.is_some())
+    }
+
+    pub fn claim_or_refuse(mut self) -> Result<Self> {
+        if self.claim(false)? {
+            Ok(self)
+        } else {
+            Err(Error::Unsuitable(format!("another process is doing the run in {}", self.folder())))
+        }
+    }
+
+    /// Writes the recipe and the shots.
+    pub fn begin(&self, run: &Run) -> Result<()> {
+        // An earlier result must not vouch for files that this run is about to replace.
+        match fs::remove_file(self.folder.join(RESULT)) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(clip_core::Error::file(&self.folder, cause))?,
+            _ => self.write_json(RECIPE, &self.recipe)?,
+        }
+        let training = &run.task.training;
         let listed = |samples: &[Sample]| {
             let entry = |sample: &Sample| json!([sample.image.name(), sample.label, training.classes[sample.label]]);
             Vec::from_iter(samples.iter().map(entry))
         };
-        record.write_json("shots.json", &json!({"train": listed(&training.train), "val": listed(&training.val)}))?;
-        record.write_steps()?;
-        Ok(record)
+        self.write_json("shots.json", &json!({"train": listed(&training.train), "val": listed(&training.val)}))?;
+        self.write_steps()
     }
 
     pub fn folder(&self) -> String {
@@ -65,7 +115,7 @@ impl Record {
         self.write_steps()?;
         self.write_json(RESULT, outcome)?;
         // A short run never wrote one.
-        let _ = std::fs::remove_file(self.folder.join(CHECKPOINT));
+        let _ = fs::remove_file(self.folder.join(CHECKPOINT));
         Ok(())
     }
 
@@ -91,14 +141,14 @@ impl Observer for Record {
 
 /// Everything but the seed that decides a run's result.
 fn describe(run: &Run, experiment: &Experiment, clip: &Clip) -> Value {
-    let (training, runtime) = (&run.task.training, clip.runtime());
+    let training = &run.task.training;
+    let template = |data: &Dataset| run.recipe.training().template.as_ref().unwrap_or(&data.template).clone();
     let tests = run.task.tests.iter().map(|test| {
         let data = &test.data;
-        let names = Vec::from_iter(data.test.iter().map(|sample| (sample.image.name(), sample.label)));
         json!({
-            "name": test.name, "dataset": data.id, "split": data.split, "template": data.template,
+            "name": test.name, "dataset": data.id, "split": data.split, "template": template(data),
             "classes": data.classes.len(), "images": data.test.len(),
-            "digest": blake3::hash(json!([data.classes, names]).to_string().as_bytes()).to_string(),
+            "digest": digest(data, &data.test),
         })
     });
     json!({
@@ -107,15 +157,13 @@ fn describe(run: &Run, experiment: &Experiment, clip: &Clip) -> Value {
         "method": run.recipe.method(),
         "settings": run.recipe.values(),
         "file_digests": run.recipe.file_digests(),
-        "backbone": clip.name(),
         "backbone_digest": clip.digest(),
-        "device": runtime.device_name(),
-        "precision": runtime.precision,
-        "kernel": runtime.kernel,
+        "precision": clip.runtime().precision,
         "crops": if run.recipe.training().crop_bank == 0 { "fresh" } else { "bank" },
         "dataset": training.id,
         "split": training.split,
-        "template": training.template,
+        "template": template(training),
+        "training_digest": run.task.pool_digest,
         "classes": training.classes,
         "shots": experiment.shots,
         "test_per_class": experiment.test_per_class,

@@ -1,4 +1,4 @@
-//! One run: train, save, test, record.
+//! A run: train, save, test, record.
 
 use std::time::Instant;
 
@@ -11,6 +11,8 @@ use crate::{Accuracies, Experiment, KeptEpoch, Outcome, Result};
 
 /// How many of the dictionary's concepts a result names. The model file has them all.
 const TOP_CONCEPTS: usize = 12;
+/// How many trained models may wait in memory to be tested together.
+pub(crate) const SEEDS_AT_ONCE: usize = 5;
 
 pub(crate) struct Run {
     pub task: Task,
@@ -32,46 +34,19 @@ impl Run {
         Ok(())
     }
 
-    pub fn execute(&self, clip: &Clip, experiment: &Experiment) -> Result<Outcome> {
-        let mut record = Record::begin(self, experiment, clip)?;
+    /// Trains and saves the model in a `record` that has been claimed.
+    pub fn train(&self, clip: &Clip, mut record: Record) -> Result<Trained<'_>> {
+        record.begin(self)?;
         let clock = Instant::now();
         let mut model = self.untrained(clip, &self.recipe)?;
         let kept = model.train(&self.task.training, &mut record).inspect_err(|_| {
             // The steps before a failure show what went wrong, and the failure is the error to report.
             let _ = record.write_steps();
         })?;
-        let training_seconds = clock.elapsed().as_secs_f64();
+        let seconds = clock.elapsed().as_secs_f64();
         let kept = self.recipe.training().keep_epoch.zip(kept);
         record.write_models(&model, kept.as_ref())?;
-
-        let baseline = self.baseline.as_ref().map(|recipe| self.untrained(clip, recipe)).transpose()?;
-        let models = [Some(&model), kept.as_ref().map(|(_, model)| model), baseline.as_ref()];
-        let mut scores = self.test(clip, &Vec::from_iter(models.into_iter().flatten()))?.into_iter();
-        let mut next_scores = || scores.next().expect("each model has scores");
-        let concepts = model.notes().concepts.iter().filter(|concept| concept.activation > 0.0);
-        let selection = model.learner(model.classes())?.selection();
-        let outcome = Outcome {
-            protocol: experiment.protocol,
-            dataset: self.task.training.id.clone(),
-            method: self.recipe.method().into(),
-            seed: self.seed,
-            scores: next_scores(),
-            kept_epoch: kept.map(|(epoch, _)| KeptEpoch { epoch, scores: next_scores() }),
-            zero_shot: baseline.map(|_| next_scores()),
-            partial: experiment.test_per_class.is_some(),
-            test_per_class: experiment.test_per_class,
-            shots: experiment.shots,
-            backbone: clip.name().into(),
-            concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),
-            attention_entropy: selection.as_ref().map(Selection::attention_entropy),
-            token_similarity: selection.as_ref().and_then(Selection::token_similarity),
-            remarks: model.notes().remarks.clone(),
-            training_seconds,
-            testing_seconds: clock.elapsed().as_secs_f64() - training_seconds,
-            folder: record.folder(),
-        };
-        record.finish(&outcome)?;
-        Ok(outcome)
+        Ok(Trained { run: self, record, model, kept, seconds })
     }
 
     fn untrained(&self, clip: &Clip, recipe: &Recipe) -> Result<Model> {
@@ -92,4 +67,58 @@ impl Run {
         }
         Ok(scores)
     }
+}
+
+/// A run that only waits to be tested.
+pub(crate) struct Trained<'a> {
+    run: &'a Run,
+    record: Record,
+    model: Model,
+    kept: Option<(usize, Model)>,
+    seconds: f64,
+}
+
+/// Tests and finishes seeds of one recipe on one dataset. They share the decoding and the frozen blocks.
+pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Experiment) -> Result<Vec<Outcome>> {
+    let Some(first) = seeds.first().map(|trained| trained.run) else { return Ok(Vec::new()) };
+    let clock = Instant::now();
+    let baseline = first.baseline.as_ref().map(|recipe| first.untrained(clip, recipe)).transpose()?;
+    let models = seeds.iter().flat_map(|seed| std::iter::once(&seed.model).chain(seed.kept.iter().map(|kept| &kept.1)));
+    let mut scores = first.test(clip, &Vec::from_iter(models.chain(&baseline)))?;
+    let zero_shot = baseline.and_then(|_| scores.pop());
+    let testing_seconds = clock.elapsed().as_secs_f64() / seeds.len() as f64;
+
+    let mut scores = scores.into_iter();
+    let mut next_scores = || scores.next().expect("each model has scores");
+    let finish = |Trained { run, record, model, kept, seconds }| {
+        let concepts = model.notes().concepts.iter().filter(|concept| concept.activation > 0.0);
+        let selection = model.learner(model.classes())?.selection();
+        let outcome = Outcome {
+            protocol: experiment.protocol,
+            dataset: run.task.training.id.clone(),
+            method: run.recipe.method().into(),
+            seed: run.seed,
+            scores: next_scores(),
+            kept_epoch: kept.map(|(epoch, _)| KeptEpoch { epoch, scores: next_scores() }),
+            zero_shot: zero_shot.clone(),
+            partial: experiment.test_per_class.is_some(),
+            test_per_class: experiment.test_per_class,
+            shots: experiment.shots,
+            backbone: clip.name().into(),
+            precision: clip.runtime().precision,
+            recipe: record.identity.clone(),
+            settings: run.recipe.values().clone(),
+            changes: run.recipe.changes().clone(),
+            concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),
+            attention_entropy: selection.as_ref().map(Selection::attention_entropy),
+            token_similarity: selection.as_ref().and_then(Selection::token_similarity),
+            remarks: model.notes().remarks.iter().cloned().chain(run.task.too_few(experiment.shots)).collect(),
+            training_seconds: seconds,
+            testing_seconds,
+            folder: record.folder(),
+        };
+        record.finish(&outcome)?;
+        Ok(outcome)
+    };
+    seeds.into_iter().map(finish).collect()
 }

@@ -1,11 +1,15 @@
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
-use anyhow::Result;
-use clip_core::Clip;
+use anyhow::{Result, ensure};
+use clip_core::{Clip, Kernel, Precision, Runtime};
 use prompt_learners::{Override, Protocol, Registry, Situation, Work, Workload, random_clip};
 
 use crate::options::{BackboneOptions, Output, SettingOptions};
+
+const FP32_TOLERANCE: f64 = 1e-3;
+/// bf16 has 8 bits, and the logit scale multiplies their rounding by 100. A wrong kernel is off by about 1.
+const HALF_TOLERANCE: f64 = 0.1;
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -14,6 +18,8 @@ enum What {
     Train,
     /// Predictions for a batch, with the class features computed beforehand
     Eval,
+    /// No timing: check one step's loss and gradients against the CPU's plain kernel in fp32
+    Parity,
 }
 
 #[derive(clap::Args)]
@@ -52,12 +58,34 @@ impl Arguments {
         let recipe = registry.recipe(&self.method, situation, &overrides)?;
         let (method, batch) = (recipe.method(), recipe.training().batch);
         let (name, runtime) = (&self.backbone.backbone, self.backbone.runtime()?);
-        let clip = if random_weights { random_clip(name)?.build(runtime)? } else { Clip::load(name, runtime)? };
+        let load = |runtime| -> Result<Clip> {
+            Ok(if random_weights { random_clip(name)?.build(runtime)? } else { Clip::load(name, runtime)? })
+        };
+        let clip = load(runtime)?;
+        let (device, precision) = (clip.runtime().device_name(), clip.runtime().precision);
+        let case = format!("{method}, {classes} classes, batch {batch}, {name}, {device}, {precision}");
+        let mut record = serde_json::json!({
+            "work": what, "method": method, "classes": classes, "batch": batch, "backbone": name,
+            "random_weights": random_weights, "device": device, "precision": precision,
+        });
 
-        let mut workload = Workload::new(&clip, recipe, classes)?;
+        let mut workload = Workload::new(&clip, recipe.clone(), classes)?;
         let (work, unit) = match what {
             What::Train => (Work::Train, "training step"),
             What::Eval => (Work::Eval, "batch of predictions"),
+            What::Parity => {
+                let exact = load(Runtime { kernel: Kernel::Blas, ..crate::runtime("cpu")? })?;
+                let found = workload.deviation_from(Workload::new(&exact, recipe, classes)?)?;
+                let (loss, gradient) = (found.loss, found.gradient);
+                output.text(&format!(
+                    "{case}: the loss is off by {loss:.1e} of its size, and the gradient by {gradient:.1e}"
+                ))?;
+                record["deviation"] = serde_json::json!(found);
+                output.json(&record)?;
+                let limit = if precision == Precision::Fp32 { FP32_TOLERANCE } else { HALF_TOLERANCE };
+                ensure!(loss <= limit && gradient <= limit, "{precision} may be off by at most {limit}");
+                return Ok(());
+            }
         };
         let mut repeat = workload.repeater(work);
         let total = self.warmup.saturating_add(self.steps.get());
@@ -74,13 +102,8 @@ impl Arguments {
         let timed = &mut seconds[self.warmup..];
         timed.sort_by(f64::total_cmp);
         let median = (timed[(timed.len() - 1) / 2] + timed[timed.len() / 2]) / 2.0;
-        let (device, precision) = (clip.runtime().device_name(), clip.runtime().precision);
-        output.text(&format!(
-            "{method}, {classes} classes, batch {batch}, {name}, {device}, {precision}: {median:.4} s a {unit}"
-        ))?;
-        output.json(&serde_json::json!({
-            "work": what, "method": method, "classes": classes, "batch": batch, "backbone": name,
-            "random_weights": random_weights, "device": device, "precision": precision, "seconds_per_batch": median,
-        }))
+        output.text(&format!("{case}: {median:.4} s a {unit}"))?;
+        record["seconds_per_batch"] = median.into();
+        output.json(&record)
     }
 }

@@ -24,7 +24,8 @@ impl Arguments {
         report("libtorch", Ok(format!("{}, {} threads", libtorch(), tch::get_num_threads())))?;
         let runtime = match self.backbone.runtime() {
             Ok(runtime) => report("device", Ok(device(&runtime))).map(|()| runtime)?,
-            Err(error) => report("device", Err(error)).map(|()| Runtime::default())?,
+            Err(error) => report("device", Err(error))
+                .map(|()| Runtime { precision: self.backbone.device.precision, ..Runtime::default() })?,
         };
         report("cache", cache(&runtime))?;
         report("backbone", backbone(&self.backbone.backbone, runtime))?;

@@ -8,7 +8,7 @@ use explain::{Answer, ClassChanges, Detail, Explainer, Overview, Report, Scored}
 use metrics::Table;
 use prompt_learners::Registry;
 
-use crate::files::image_files;
+use crate::files::{image_files, require_replaceable};
 use crate::options::{LoadingOptions, Output};
 
 /// How many of the dictionary's concepts the text names. JSON and the report have them all.
@@ -37,8 +37,9 @@ impl Arguments {
     pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
         let files = image_files(&self.paths)?;
         if let Some(report) = &self.report {
-            prepare_report(report, files.iter().chain([&self.model]))?;
+            prepare_report(report)?;
         }
+        let output = if self.report.is_some() { output.beside_files() } else { output };
         let (model, name) = (self.loading.load(&self.model, registry)?, self.model.display().to_string());
         let explainer = Explainer::new(&model).context(name.clone())?;
         let overview = explainer.overview();
@@ -84,17 +85,13 @@ impl Arguments {
 }
 
 /// Fails before any work if writing `report` would destroy something.
-fn prepare_report<'a>(report: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+fn prepare_report(report: &Path) -> Result<()> {
     let name = report.display();
     let extension = report.extension().unwrap_or_default().to_ascii_lowercase();
     ensure!(extension == "html" || extension == "htm", "{name}: a report's name must end in .html");
     // Made now, since a path that goes through a missing folder and back out cannot be resolved.
     fs::create_dir_all(report.parent().unwrap_or(report)).with_context(|| format!("{name}: cannot write"))?;
-    let Ok(existing) = report.canonicalize() else { return Ok(()) };
-    ensure!(!existing.is_dir(), "{name} is a folder");
-    let is_input = inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == existing));
-    ensure!(!is_input, "{name} is one of the inputs, and the report would replace it");
-    Ok(())
+    require_replaceable(report, "· clipcue</title>", "report")
 }
 
 /// The tables are long, so they come only `in_full`.

@@ -8,6 +8,8 @@ mod explain;
 mod import;
 mod predict;
 mod run;
+mod sweep;
+mod table;
 mod train;
 
 use anyhow::Result;
@@ -26,6 +28,13 @@ pub enum Command {
     Eval(eval::Arguments),
     /// Train and test a method under one of the field's protocols
     Run(run::Arguments),
+    /// Do every run of a plan that is not finished yet, here or on a Slurm cluster
+    Sweep(sweep::Arguments),
+    /// One element of the job array that `sweep --slurm` submits
+    #[command(hide = true)]
+    SweepTask(sweep::TaskArguments),
+    /// Tabulate or plot the finished runs in a folder
+    Table(table::Arguments),
     /// Show what a model has learned, and why it labels images as it does
     Explain(explain::Arguments),
     /// Time one training step or one batch of predictions
@@ -50,7 +59,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
         match self {
-            Self::Train(arguments) => arguments.execute(registry, output),
+            Self::Train(arguments) => arguments.execute(registry, output.beside_files()),
             Self::Predict(arguments) => arguments.execute(registry, output),
             Self::Eval(arguments) => arguments.execute(registry, output),
             Self::Import(arguments) => arguments.execute(registry, output),
@@ -58,9 +67,12 @@ impl Command {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "clipcue", &mut script);
-                Output { json: false }.text(&String::from_utf8(script)?)
+                Output::new(false).text(&String::from_utf8(script)?)
             }
-            Self::Run(arguments) => arguments.execute(registry, output),
+            Self::Run(arguments) => arguments.execute(registry, output.beside_files()),
+            Self::Sweep(arguments) => arguments.execute(registry, output.beside_files()),
+            Self::SweepTask(arguments) => arguments.execute(registry, output),
+            Self::Table(arguments) => arguments.execute(output),
             Self::Explain(arguments) => arguments.execute(registry, output),
             Self::Bench(arguments) => arguments.execute(registry, output),
             Self::Describe(arguments) => arguments.execute(output),

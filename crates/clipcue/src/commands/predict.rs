@@ -60,8 +60,8 @@ impl Arguments {
             precision: self.loading.device.precision,
         };
         let classifier = Classifier::load_with(&self.model, options)?;
-        let mut sheet =
-            self.csv.then(|| Spreadsheet::new(&["path", "label", "rank", "probability", "cosine"])).transpose()?;
+        let header = ["path", "label", "nearest", "rank", "probability", "cosine"];
+        let mut sheet = self.csv.then(|| Spreadsheet::new(&header)).transpose()?;
         let mut failures = 0;
         for (file, answer) in files.iter().zip(classifier.classify_all(files.iter().cloned().map(Picture::Path))) {
             match answer {
@@ -81,8 +81,12 @@ fn print(path: &str, prediction: &Prediction, sheet: Option<&mut Spreadsheet>, o
     let Prediction { top, unknown } = prediction;
     let best = Candidate { label: prediction.label().unwrap_or(UNKNOWN).into(), ..top[0] };
     if let Some(sheet) = sheet {
-        for (Candidate { label, probability, cosine }, rank) in std::iter::once(&best).chain(&top[1..]).zip(1u32..) {
-            sheet.row(&[path, label], &[rank.to_string(), format!("{probability:.4}"), format!("{cosine:.4}")])?;
+        for (Candidate { label, probability, cosine }, rank) in top.iter().zip(1u32..) {
+            let answer = if *unknown { UNKNOWN } else { label };
+            sheet.row(
+                &[path, answer, label],
+                &[rank.to_string(), format!("{probability:.4}"), format!("{cosine:.4}")],
+            )?;
         }
         return Ok(());
     }

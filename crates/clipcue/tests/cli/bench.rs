@@ -17,3 +17,13 @@ fn random_weights_need_no_download() {
     let lines = Sandbox::new().json("bench eval zero-shot --backbone vit-b32 --random-weights --steps 1 --warmup 0");
     assert_eq!(lines[0]["random_weights"], true);
 }
+
+#[test]
+fn parity_tells_rounding_from_the_exact_step() {
+    let sandbox = Sandbox::new();
+    let error = |precision| {
+        let lines = sandbox.json(&format!("bench parity maple --backbone tiny --precision {precision}"));
+        lines[0]["deviation"]["gradient"].as_f64().unwrap()
+    };
+    assert!(error("fp32") < 1e-4 && error("fp16") > 1e-4);
+}

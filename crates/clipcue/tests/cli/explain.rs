@@ -68,8 +68,8 @@ fn a_report_never_replaces_the_model_or_an_image() {
     for (arguments, cause) in [
         ("model.safetensors -o model.safetensors", "must end in .html"),
         ("model.safetensors -o photos/a/0.png photos/a/1.png", "must end in .html"),
-        ("model.html -o new/../model.html", "one of the inputs"),
-        ("model.safetensors image.html -o ./image.html", "one of the inputs"),
+        ("model.html -o new/../model.html", "not a clipcue report"),
+        ("model.safetensors image.html -o ./image.html", "not a clipcue report"),
         ("model.safetensors -o folder.html", "is a folder"),
         ("model.safetensors folder.html", "holds no images"),
         ("photos/a/0.png", "photos/a/0.png"),

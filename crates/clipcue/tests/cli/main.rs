@@ -10,6 +10,9 @@ mod photos;
 mod protocols;
 mod refusals;
 mod run;
+mod slurm;
+mod sweep;
+mod table;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -146,5 +146,6 @@ fn csv_keeps_names_as_text() {
     );
     fs::copy(sandbox.path("photos/=1+1/0.png"), sandbox.path("@cmd.png")).unwrap();
     let sheet = sandbox.stdout("predict model @cmd.png --csv");
-    assert!(sheet.starts_with("path,label,rank,probability,cosine\n'@cmd.png,'=1+1,1,"), "{sheet}");
+    assert!(sheet.starts_with("path,label,nearest,rank,probability,cosine\n'@cmd.png,'=1+1,'=1+1,1,"), "{sheet}");
+    assert!(sandbox.stdout("predict model @cmd.png --csv --unknown-below 1").contains(",unknown,'=1+1,1,"));
 }

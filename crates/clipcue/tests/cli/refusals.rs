@@ -83,3 +83,12 @@ fn a_damaged_download_names_the_folder_to_delete() {
     sandbox
         .assert_refused("run base-to-novel --datasets demo --backbone some/model", &["open_clip_config.json", &remedy]);
 }
+
+#[test]
+fn scores_that_would_mean_nothing_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write_photos("photos", &["cat", "dog", "bird"]);
+    sandbox.assert_refused("run base-to-novel --datasets photos", &["3 classes", "takes 4"]);
+    std::os::unix::fs::symlink("photos", sandbox.path("link")).unwrap();
+    sandbox.assert_refused("run cross-dataset --source photos --targets link", &["link holds training images"]);
+}

@@ -20,7 +20,7 @@ fn a_run_leaves_its_record_and_a_model_that_gives_its_scores() {
     let folder = sandbox.path(outcome["folder"].as_str().unwrap());
     let mut files = Vec::from_iter(fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name()));
     files.sort();
-    assert_eq!(files, ["model.safetensors", "recipe.json", "result.json", "shots.json", "steps.jsonl"]);
+    assert_eq!(files, [".lock", "model.safetensors", "recipe.json", "result.json", "shots.json", "steps.jsonl"]);
     let text = |name| fs::read_to_string(folder.join(name)).unwrap();
     let parsed = |name| serde_json::from_str::<Value>(&text(name)).unwrap();
     assert_eq!(&parsed("result.json"), outcome);
@@ -49,6 +49,9 @@ fn a_recipe_decides_the_folder_and_the_bytes_of_the_model() {
     fs::write(sandbox.path("settings.toml"), "k = 2\nepochs = 9").unwrap();
     assert!(first == run("--config settings.toml"));
     assert_ne!(first.1, run("--set k=3").1);
+    // A default spelt another way, beside a folder that happens to be named like a setting's value.
+    clip_core::write_atomically(&sandbox.path("mixture/notes.txt"), b"notes").unwrap();
+    assert!(first == run("--set k=2 --set lambda=3"));
 
     let with_words = |words| {
         fs::write(sandbox.path("words.txt"), words).unwrap();
@@ -74,4 +77,22 @@ fn the_summary_shows_the_spread_the_baseline_and_that_it_is_partial() {
     assert_eq!(lines[0]["partial"], true);
     let alone = sandbox.json(&format!("{RUN} --test-per-class 3 --method zero-shot"));
     assert_eq!(alone[0]["scores"], lines[0]["zero_shot"]);
+}
+
+#[test]
+fn seeds_that_are_tested_together_score_as_they_do_apart() {
+    let sandbox = Sandbox::new();
+    let run = |seeds| sandbox.json(&format!("{RUN} --set keep_epoch=1 --with-zero-shot --seeds {seeds}"));
+    let scores = |line: &Value| json!([line["seed"], line["scores"], line["kept_epoch"], line["zero_shot"]]);
+    let apart = ["1", "2", "3"].map(|seed| scores(&run(seed)[0]));
+    assert_eq!(Vec::from_iter(run("1,2,3").iter().map(scores)), apart);
+    assert_ne!(apart[0][1], apart[1][1]);
+}
+
+#[test]
+fn a_result_says_when_classes_are_short_of_the_shots() {
+    let sandbox = Sandbox::new();
+    sandbox.write_photos("photos", &["cat", "dog"]);
+    let text = sandbox.stdout("run few-shot --backbone tiny --datasets photos --method zero-shot");
+    assert!(text.contains("2 of the classes have fewer than 16 training images, down to 3"), "{text}");
 }
