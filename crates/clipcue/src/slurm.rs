@@ -24,6 +24,10 @@ pub fn submit(runs: &[Job], out: &Path, device: &str, options: &[String]) -> Res
     // The tasks read a copy, so the plan may be edited while they wait.
     let submission = format!("{}-{}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs(), std::process::id());
     let folder = std::path::absolute(out)?.join("slurm").join(submission);
+    // Slurm reads the logs' path as a pattern, in which % can be escaped and a backslash cannot.
+    let logs = folder.to_str().filter(|path| !path.contains('\\')).map(|path| path.replace('%', "%%") + "/%A_%a.log");
+    let logs =
+        logs.with_context(|| format!("{}: Slurm cannot write logs to this path. Choose another --out", out.display()))?;
     let (list, script) = (folder.join("runs.json"), folder.join("task.sh"));
     write_atomically(&list, &serde_json::to_vec(runs)?)?;
     write_atomically(&script, SCRIPT.as_bytes())?;
@@ -31,9 +35,7 @@ pub fn submit(runs: &[Job], out: &Path, device: &str, options: &[String]) -> Res
         let count = limit.min(runs.len() - first);
         let mut sbatch = Command::new("sbatch");
         // A requeued task resumes its run, and goes on with its log.
-        sbatch
-            .args(["--job-name=clipcue", "--requeue", "--open-mode=append", "--output=%A_%a.log", "--chdir"])
-            .arg(&folder);
+        sbatch.args(["--job-name=clipcue", "--requeue", "--open-mode=append", "--output", &logs]);
         sbatch.args(options).arg(format!("--array=0-{}", count - 1)).arg(&script);
         sbatch.args([&std::env::current_dir()?, &std::env::current_exe()?, &list]).args([&first.to_string(), device]);
         let answer = stdout(&mut sbatch).with_context(|| format!("{first} of {} runs are submitted", runs.len()))?;

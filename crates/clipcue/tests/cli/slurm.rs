@@ -38,16 +38,17 @@ fn a_job_array_gives_the_models_and_table_of_a_local_sweep() {
         if slurm("squeue -h").is_empty() {
             break;
         }
-        assert!(waited < 600, "{}", slurm("squeue"));
-        // Slurm would hold it back for two minutes.
+        assert!(waited < 90, "{}", slurm("squeue"));
+        // Slurm would hold it back for two minutes, and refuses a restart in the second of the stop.
+        std::thread::sleep(Duration::from_secs(2));
         slurm(&format!("scontrol update JobId={task} StartTime=now || true"));
-        std::thread::sleep(Duration::from_millis(300));
     }
 
-    assert!(sandbox.files_named(OUT, "model.safetensors") == sandbox.files_named("local", "model.safetensors"));
-    assert_eq!(sandbox.command("table").arg(OUT).output().unwrap().stdout, sandbox.stdout("table local").as_bytes());
     let log = String::from_utf8(sandbox.files_named(OUT, &format!("{task}.log")).remove(0)).unwrap();
     assert!(log.contains("Resuming after step"), "{log}");
+    let table = |out| String::from_utf8(sandbox.command("table").arg(out).output().unwrap().stdout).unwrap();
+    assert_eq!(table(OUT), table("local"));
+    assert!(sandbox.files_named(OUT, "model.safetensors") == sandbox.files_named("local", "model.safetensors"));
     std::fs::write(sandbox.path("plan.toml"), PLAN).unwrap();
     assert_eq!(submit(), 0);
 }
