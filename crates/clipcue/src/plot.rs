@@ -1,8 +1,8 @@
 //! Accuracy against the shots or a setting, with a panel for each dataset and a line for each method.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use metrics::terminal_text;
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -30,10 +30,13 @@ pub fn svg(results: &Results, key: &str) -> Result<String> {
         section.rows.chunk_by(|a, b| a.dataset == b.dataset).map(move |rows| Panel::new(section, rows, key))
     });
     let panels = Vec::from_iter(datasets.filter(|panel| !panel.lines.is_empty()));
-    ensure!(
-        !panels.is_empty(),
-        "no method has runs that differ in {key} alone. Give --against shots, or a swept setting"
-    );
+    if panels.is_empty() {
+        let rows = results.sections.iter().flat_map(|section| &section.rows);
+        let changed = BTreeSet::from_iter(rows.flat_map(|row| row.variant.changes.keys()));
+        bail!(
+            "there is nothing to plot: no runs differ in {key} alone. The settings that some runs change: {changed:?}"
+        );
+    }
     // A variant has the same colour in every panel.
     let mut variants = Vec::from_iter(panels.iter().flat_map(|panel| panel.lines.keys()));
     variants.sort();
@@ -92,7 +95,10 @@ impl<'a> Panel<'a> {
             .caption(terminal_text(&title(self.section)), ("sans-serif", 14))
             .x_label_area_size(40)
             .y_label_area_size(52)
-            .build_cartesian_2d((0..values.len() - 1).into_segmented(), low - margin..high + margin)?;
+            .build_cartesian_2d(
+                (0..values.len() - 1).into_segmented(),
+                (low - margin).max(0.0)..(high + margin).min(100.0),
+            )?;
         let label = |place: &SegmentValue<usize>| match place {
             SegmentValue::CenterOf(place) => {
                 values.get(*place).map(|value| terminal_text(&Variant::spell(value))).unwrap_or_default()
@@ -116,7 +122,7 @@ impl<'a> Panel<'a> {
             chart.draw_series(
                 placed().map(|(at, short)| Circle::new(at, 4, if short { colour.into() } else { colour.filled() })),
             )?;
-            let shots = if variant.shots == 0 { String::new() } else { format!(", {} shots", variant.shots) };
+            let shots = if variant.shots == 0 { String::new() } else { format!(", {}-shot", variant.shots) };
             let short = if placed().any(|(_, short)| short) { " (hollow: fewer seeds)" } else { "" };
             let top = line * LEGEND_LINE as i32;
             legend.draw(&Circle::new((66, top + 10), 4, colour.filled()))?;

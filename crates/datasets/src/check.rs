@@ -13,12 +13,16 @@ const JOBS_PER_THREAD: usize = 32;
 pub fn check_images<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Result<()> {
     let samples: Vec<&Sample> = samples.into_iter().collect();
     let total = samples.len();
-    let missing = missing_files(samples.iter().copied());
-    if !missing.is_empty() {
-        return Err(Error::MissingImages { missing, total });
-    }
+    check_present(samples.iter().copied())?;
     let errors: Vec<Error> = decoding_errors(samples).flatten().collect();
     if errors.is_empty() { Ok(()) } else { Err(Error::UnreadableImages { errors, total }) }
+}
+
+/// Checks only that every image exists.
+pub fn check_present<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Result<()> {
+    let mut total = 0;
+    let missing = missing_files(samples.into_iter().inspect(|_| total += 1));
+    if missing.is_empty() { Ok(()) } else { Err(Error::MissingImages { missing, total }) }
 }
 
 /// Takes the samples that cannot be read out of the list, and returns their errors.

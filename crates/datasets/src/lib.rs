@@ -26,7 +26,7 @@ mod source;
 mod text;
 
 pub use benchmark::{BENCHMARKS, Benchmark, PartReport, Report};
-pub use check::{check_images, remove_unreadable};
+pub use check::{check_images, check_present, remove_unreadable};
 pub use dataset::{Dataset, MAX_CLASSES, PLAIN_TEMPLATE, Sample};
 pub use decode::{Decoding, decode_bytes, from_pixels};
 pub use error::{Error, Result};

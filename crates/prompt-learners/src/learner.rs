@@ -57,6 +57,11 @@ pub trait Learner {
         Ok(Notes::default())
     }
 
+    /// Fails if [`Learner::prepare`] would miss a file. It is called before any run of an experiment trains.
+    fn check_files(&self, _data: &Dataset) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails if something that the method builds on, such as a concept source, has seen these test images.
     fn check_unseen(&self, _test_images: &[Sample]) -> Result<()> {
         Ok(())

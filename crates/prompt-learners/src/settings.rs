@@ -96,9 +96,16 @@ pub struct Override {
 }
 
 impl Override {
-    /// Sets `key` to exactly `value`.
+    /// Sets `key` to `value`. The text "null" unsets a setting that can be unset, since TOML has no null.
     pub fn new(key: &str, value: impl Into<Value>) -> Self {
-        Self { key: key.trim().to_lowercase().replace('-', "_"), readings: vec![value.into()] }
+        let value = value.into();
+        let readings = (value == "null").then_some(Value::Null).into_iter().chain([value]).collect();
+        Self { key: key.trim().to_lowercase().replace('-', "_"), readings }
+    }
+
+    /// The setting that it changes.
+    pub fn key(&self) -> &str {
+        &self.key
     }
 
     /// The `key = value` lines of a TOML file.

@@ -36,7 +36,8 @@ impl Job {
     pub fn label(&self, seed: u32) -> String {
         let Experiment { protocol, method, datasets, shots, .. } = &self.experiment;
         let method = format!("{method} {}", self.settings);
-        format!("{protocol}, {}, {}, {}, {shots} shots, seed {seed}", datasets.join(" "), self.backbone, method.trim())
+        let shots = if *shots == 0 { "all images".into() } else { format!("{shots}-shot") };
+        format!("{protocol}, {}, {}, {}, {shots}, seed {seed}", datasets.join(" "), self.backbone, method.trim())
     }
 }
 
@@ -95,7 +96,10 @@ pub fn read_plan(path: &Path, options: &PlanOptions, registry: &Registry) -> Res
     let grids = grids.map_err(|_| refuse("begin each grid with [[grid]]".into()))?.filter(|grids| !grids.is_empty());
     let (mut jobs, mut room) = (Vec::new(), MAX_RUNS);
     for (own, number) in grids.unwrap_or_else(|| vec![toml::Table::new()]).into_iter().zip(1..) {
-        let grid = merged(shared.clone(), own).try_into::<Grid>().map_err(|cause| Error::Unsuitable(cause.to_string()));
+        let grid = merged(shared.clone(), own).try_into::<Grid>().map_err(|cause| {
+            let hint = "Lists go in brackets, as in shots = [4], and settings in a table, as in set = { epochs = 5 }";
+            Error::Unsuitable(format!("{}. {hint}", cause.to_string().trim_end().replace('\n', " ")))
+        });
         let expanded = grid.and_then(|grid| grid.expand(options, registry, &mut room));
         jobs.extend(expanded.map_err(|cause| refuse(format!("grid {number}: {cause}")))?);
     }
@@ -121,7 +125,8 @@ impl Grid {
             (true, None, source) => vec![source.unwrap_or_else(|| "imagenet".into())],
             (false, Some(datasets), None) => datasets,
             (true, ..) => Err(Error::Unsuitable(format!("{protocol} takes source and targets, not datasets")))?,
-            (false, ..) => Err(Error::Unsuitable(format!("{protocol} takes datasets, and no source")))?,
+            (false, _, Some(_)) => Err(Error::Unsuitable(format!("{protocol} takes datasets, not a source")))?,
+            (false, None, None) => Err(Error::Unsuitable(format!("{protocol} needs datasets")))?,
         };
         let (seeds, shots) = (self.seeds.unwrap_or_else(|| vec![1, 2, 3]), self.shots.unwrap_or_else(|| vec![16]));
         let axes = [
@@ -140,7 +145,14 @@ impl Grid {
         let precision =
             self.precision.as_deref().unwrap_or("auto").parse().map_err(|cause| Error::setting("precision", cause))?;
         let backbone = options.backbone.clone().or(self.backbone).unwrap_or_else(|| "vit-b16".into());
-        let combinations = combinations(self.set, &self.vary);
+        let canonical = |key: &str| Override::new(key, Value::Null).key().to_owned();
+        let is_overridden = |key: &str| options.overrides.iter().any(|change| change.key() == canonical(key));
+        let is_set = |key: &&String| is_overridden(key) || self.set.keys().any(|set| canonical(set) == canonical(key));
+        if let Some(key) = self.vary.keys().find(is_set) {
+            return Err(Error::setting(key, "it is both set and varied"));
+        }
+        let combinations =
+            combinations(self.set.into_iter().filter(|(key, _)| !is_overridden(key)).collect(), &self.vary);
         let mut jobs = Vec::new();
         for (dataset, method, &shots, settings) in itertools::iproduct!(&datasets, &self.methods, &shots, &combinations)
         {

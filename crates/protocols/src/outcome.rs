@@ -42,6 +42,8 @@ pub struct Outcome {
     pub precision: Precision,
     /// A digest of all but the seed that decides the result.
     pub recipe: String,
+    /// For each score, a digest of its test images, which tells datasets of one name apart.
+    pub tests: IndexMap<String, String>,
     /// Every setting.
     pub settings: Map<String, Value>,
     /// The settings that are not the method's default.
@@ -67,7 +69,8 @@ pub struct Outcome {
 impl Outcome {
     /// Reads a `result.json`.
     pub fn read(path: &Path) -> Result<Self> {
-        let damaged = |cause: String| clip_core::Error::file(path, format!("this is not a run's result: {cause}"));
+        let damaged =
+            |cause: String| clip_core::Error::file(path, format!("this is not a run's result ({cause}). Move it away"));
         let outcome: Self =
             serde_json::from_str(&clip_core::read_text(path)?).map_err(|cause| damaged(cause.to_string()))?;
         let needed: &[&str] = match outcome.protocol {

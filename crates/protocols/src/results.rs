@@ -118,7 +118,7 @@ impl Section {
     fn new(conditions: Conditions, outcomes: &[Outcome]) -> Self {
         let mut datasets = Vec::from_iter(cells(outcomes));
         let place = |name: &str| BENCHMARKS.iter().position(|benchmark| benchmark.id == name).unwrap_or(usize::MAX);
-        datasets.sort_by_key(|(name, _)| (name != "source", place(name)));
+        datasets.sort_by_key(|(name, _)| (!is_source(name), place(name)));
         let variants = BTreeSet::from_iter(datasets.iter().flat_map(|(_, cells)| cells.keys()));
         let most_seeds = datasets.iter().flat_map(|(_, cells)| cells.values()).map(|cell| cell.seeds.len()).max();
 
@@ -138,7 +138,7 @@ impl Section {
                     published: published(&conditions, variant, dataset),
                 }
             }));
-        let is_target = |row: &&Row| conditions.source.is_none() || row.dataset.as_deref() != Some("source");
+        let is_target = |row: &&Row| conditions.source.is_none() || !row.dataset.as_deref().is_some_and(is_source);
         let averages = Vec::from_iter(variants.iter().filter_map(|&variant| {
             average(&Vec::from_iter(rows.iter().filter(is_target).filter(|row| row.variant == *variant)))
         }));
@@ -153,17 +153,27 @@ impl Section {
     }
 }
 
+fn is_source(dataset: &str) -> bool {
+    dataset == "source" || dataset.starts_with("source (images ")
+}
+
 /// By the dataset that was tested on.
 fn cells(outcomes: &[Outcome]) -> BTreeMap<String, Cells<'_>> {
     let mut recipes = BTreeMap::<(String, Variant), BTreeMap<&String, Cell>>::new();
+    let mut digests = BTreeMap::<&String, BTreeSet<&str>>::new();
+    for (dataset, digest, _) in outcomes.iter().flat_map(|outcome| by_dataset(outcome, &outcome.scores)) {
+        digests.entry(dataset).or_default().insert(digest);
+    }
     for outcome in outcomes {
         let kept = outcome.kept_epoch.iter().map(|kept| (Some(kept.epoch), &kept.scores));
         for (epoch, scores) in kept.chain([(None, &outcome.scores)]) {
             let Outcome { method, changes, shots, settings, recipe, seed, .. } = outcome;
             let variant =
                 Variant { method: method.clone(), changes: changes.clone(), shots: *shots, epoch, recipe: None };
-            for (dataset, scores) in by_dataset(outcome, scores) {
-                let recipes = recipes.entry((dataset.clone(), variant.clone())).or_default();
+            for (name, digest, scores) in by_dataset(outcome, scores) {
+                let ambiguous = name == "average" || digests.get(name).is_some_and(|digests| digests.len() > 1);
+                let dataset = if ambiguous { format!("{name} (images {digest})") } else { name.clone() };
+                let recipes = recipes.entry((dataset, variant.clone())).or_default();
                 recipes
                     .entry(recipe)
                     .or_insert_with(|| Cell { settings, seeds: BTreeMap::new() })
@@ -183,11 +193,13 @@ fn cells(outcomes: &[Outcome]) -> BTreeMap<String, Cells<'_>> {
     cells
 }
 
-fn by_dataset<'a>(outcome: &'a Outcome, scores: &'a Accuracies) -> Vec<(&'a String, Vec<f64>)> {
+/// Each dataset's name, the digest of its test images, and its scores.
+fn by_dataset<'a>(outcome: &'a Outcome, scores: &'a Accuracies) -> Vec<(&'a String, &'a str, Vec<f64>)> {
+    let digest = |test: &str| outcome.tests.get(test).map_or("", String::as_str);
     match outcome.protocol {
-        Protocol::BaseToNovel => vec![(&outcome.dataset, vec![scores["base"], scores["novel"]])],
-        Protocol::FewShot => vec![(&outcome.dataset, vec![scores["all"]])],
-        _ => scores.iter().map(|(target, &score)| (target, vec![score])).collect(),
+        Protocol::BaseToNovel => vec![(&outcome.dataset, digest("base"), vec![scores["base"], scores["novel"]])],
+        Protocol::FewShot => vec![(&outcome.dataset, digest("all"), vec![scores["all"]])],
+        _ => scores.iter().map(|(target, &score)| (target, digest(target), vec![score])).collect(),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use clip_core::Clip;
+use indexmap::IndexMap;
 use prompt_learners::{Classes, Learner, Model, Recipe, Selection, accuracies};
 
 use crate::record::Record;
-use crate::task::Task;
+use crate::task::{Task, Test, digest};
 use crate::{Accuracies, Experiment, KeptEpoch, Outcome, Result};
 
 /// How many of the dictionary's concepts a result names. The model file has them all.
@@ -23,10 +24,11 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Fails now if any test would fail after training.
+    /// Fails now if training would miss a file, or any test would fail after it.
     pub fn check(&self, clip: &Clip) -> Result<()> {
         for recipe in std::iter::once(&self.recipe).chain(&self.baseline) {
             let model = self.untrained(clip, recipe)?;
+            model.learner(model.classes())?.check_files(&self.task.training)?;
             for test in &self.task.tests {
                 model.learner(&Classes::of(&test.data, test.seen))?.check_unseen(&test.data.test)?;
             }
@@ -88,6 +90,8 @@ pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Exper
     let zero_shot = baseline.and_then(|_| scores.pop());
     let testing_seconds = clock.elapsed().as_secs_f64() / seeds.len() as f64;
 
+    let digest = |test: &Test| (test.name.clone(), format!("{:.6}", digest(&test.data, &test.data.test)));
+    let tests = IndexMap::from_iter(first.task.tests.iter().map(digest));
     let mut scores = scores.into_iter();
     let mut next_scores = || scores.next().expect("each model has scores");
     let finish = |Trained { run, record, model, kept, seconds }| {
@@ -107,6 +111,7 @@ pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Exper
             backbone: clip.name().into(),
             precision: clip.runtime().precision,
             recipe: record.identity.clone(),
+            tests: tests.clone(),
             settings: run.recipe.values().clone(),
             changes: run.recipe.changes().clone(),
             concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),

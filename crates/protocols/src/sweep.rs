@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use clip_core::{Clip, Runtime, tch};
-use datasets::check_images;
+use datasets::{check_images, check_present};
 use prompt_learners::Registry;
 
 use crate::record::Record;
@@ -58,7 +58,7 @@ impl<'a> Sweep<'a> {
         Self { jobs, registry, report, taken: Mutex::default() }
     }
 
-    /// Reports which runs are finished, and writes nothing. It needs the data and the backbones to tell.
+    /// Reports which runs are finished and which cannot start. It writes nothing, and decodes no image.
     pub fn survey(self, runtime: &Runtime) {
         self.work(runtime, &[Pass::Survey]);
     }
@@ -136,9 +136,14 @@ impl<'a> Sweep<'a> {
             return Ok(None);
         }
         // Read again, since the process that had the lock may have finished it.
-        let outcome = record.outcome();
-        if outcome.is_some() || pass == Pass::Survey {
-            (self.report)(job, run.seed, outcome.map_or(State::Waiting, State::Kept));
+        if let Some(outcome) = record.outcome() {
+            (self.report)(job, run.seed, State::Kept(outcome));
+            return Ok(None);
+        }
+        if pass == Pass::Survey {
+            run.check(clip)?;
+            check_present(run.task.training.train.iter().chain(run.task.test_images()))?;
+            (self.report)(job, run.seed, State::Waiting);
             return Ok(None);
         }
         (self.report)(job, run.seed, State::Started);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use datasets::{Dataset, Sample};
+use datasets::{Dataset, Decoding, Sample};
 use serde_json::json;
 
 use crate::experiment::{RENAME, refuse_repeats};
@@ -70,9 +70,13 @@ impl Task {
     }
 }
 
-/// Changes when a class or one of `samples` is added, removed, renamed or relabelled.
+/// Changes when a class or one of `samples` is added, removed, renamed or relabelled, or a user's photo changes size.
 pub(crate) fn digest<'a>(data: &Dataset, samples: impl IntoIterator<Item = &'a Sample>) -> String {
-    let names = Vec::from_iter(samples.into_iter().map(|sample| (sample.image.name(), sample.label)));
+    let entry = |Sample { image, label }: &Sample| match image.path().filter(|_| data.decoding == Decoding::Photo) {
+        Some(file) => json!([image.name(), label, file.metadata().map_or(0, |file| file.len())]),
+        None => json!([image.name(), label]),
+    };
+    let names = Vec::from_iter(samples.into_iter().map(entry));
     blake3::hash(json!([data.classes, names]).to_string().as_bytes()).to_string()
 }
 

@@ -76,13 +76,13 @@ impl Arguments {
             What::Parity => {
                 let exact = load(Runtime { kernel: Kernel::Blas, ..crate::runtime("cpu")? })?;
                 let found = workload.deviation_from(Workload::new(&exact, recipe, classes)?)?;
+                let limit = if precision == Precision::Fp32 { FP32_TOLERANCE } else { HALF_TOLERANCE };
                 let (loss, gradient) = (found.loss, found.gradient);
                 output.text(&format!(
-                    "{case}: the loss is off by {loss:.1e} of its size, and the gradient by {gradient:.1e}"
+                    "{case}: the loss is off by {loss:.1e} of its size, and the gradient by {gradient:.1e} (limit {limit})"
                 ))?;
                 record["deviation"] = serde_json::json!(found);
                 output.json(&record)?;
-                let limit = if precision == Precision::Fp32 { FP32_TOLERANCE } else { HALF_TOLERANCE };
                 ensure!(loss <= limit && gradient <= limit, "{precision} may be off by at most {limit}");
                 return Ok(());
             }

@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long)]
     slurm: bool,
     /// Options for sbatch
-    #[arg(last = true, requires = "slurm")]
+    #[arg(last = true)]
     sbatch: Vec<String>,
     /// In place of the plan's
     #[arg(long)]
@@ -52,6 +52,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
+        ensure!(self.slurm || self.sbatch.is_empty(), "options after -- are for sbatch, and need --slurm");
         let Self { out, root, backbone, precision, test_per_class, .. } = self;
         let options =
             PlanOptions { out, root, backbone, precision, test_per_class, overrides: self.settings.overrides()? };

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clip_core::write_atomically;
 use protocols::Results;
 
@@ -37,12 +37,21 @@ impl Arguments {
     pub fn execute(self, output: Output) -> Result<()> {
         let results = Results::read(&self.folder)?;
         if let Some(path) = &self.plot {
+            let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+            ensure!(is_svg, "{}: a plot's name must end in .svg", path.display());
             require_replaceable(path, plot::MARK, "plot")?;
             write_atomically(path, plot::svg(&results, &self.against)?.as_bytes())?;
             eprintln!("Wrote {}", path.display());
         }
         if results.unfinished > 0 {
-            eprintln!("{} runs are unfinished, and are left out", results.unfinished);
+            eprintln!("Unfinished runs, which are left out: {}", results.unfinished);
+        }
+        if self.published
+            && results.sections.iter().flat_map(|section| &section.rows).all(|row| row.published.is_empty())
+        {
+            eprintln!(
+                "No published figure fits: the papers use vit-b16, the benchmarks, and 16 shots outside few-shot"
+            );
         }
         results::print(&results, self.format, self.published, output)
     }

@@ -122,6 +122,30 @@ fn a_finished_run_is_kept_only_while_its_data_and_files_are_the_same() {
 }
 
 #[test]
+fn two_folders_of_one_name_are_never_compared() {
+    let sandbox =
+        Sandbox::with_plan("protocol = 'few-shot'\nmethods = ['zero-shot']\ndatasets = ['a/photos', 'b/photos']");
+    sandbox.write_photos("a/photos", &["cat", "dog"]);
+    // The same file names, and other pictures.
+    sandbox.write_photos("b/photos", &["dog", "cat"]);
+    sandbox.stdout("sweep plan.toml --backbone tiny");
+    assert_eq!(sandbox.stdout("table runs").matches(" photos (images ").count(), 2);
+}
+
+#[test]
+fn a_dry_run_finds_missing_files() {
+    let plan = "protocol = 'few-shot'\ndatasets = ['eurosat']\nseeds = [1]\nbackbone = 'tiny'\n\
+                [[grid]]\nmethods = ['coop']\n[[grid]]\nmethods = ['msgcoop']\nset = { descriptions = 'absent.json' }";
+    let sandbox = Sandbox::with_plan(plan);
+    sandbox.write_benchmark(["forest", "river", "lake", "road"]);
+    fs::remove_file(sandbox.path("data/eurosat/2750/D/3.png")).unwrap();
+    let lines = sandbox.json("sweep plan.toml --root data --dry-run");
+    for (line, file) in lines.iter().zip(["D/3.png", "absent.json"]) {
+        assert!(line["error"].as_str().unwrap().contains(file), "{line}");
+    }
+}
+
+#[test]
 fn a_wrong_plan_is_refused_before_any_run() {
     let sandbox = Sandbox::new();
     let huge = format!("vary = {{ alpha = {0:?}, tokens = {0:?} }}", [1; 400]);
@@ -132,6 +156,7 @@ fn a_wrong_plan_is_refused_before_any_run() {
         ("seeds = [1]", "seeds = []", ["grid 3", "seeds is an empty list"]),
         ("datasets = [\"demo\"]", "source = 'demo'", ["plan.toml", "takes datasets"]),
         ("vary = { alpha = [0.3, 0.7] }", &huge, ["grid 2", "100000 runs"]),
+        ("alpha = [0.3, 0.7]", "epochs = [1, 2]", ["epochs", "both set and varied"]),
         ("shots = [2]", "shots = [2", ["plan.toml", "line 6"]),
     ] {
         fs::write(sandbox.path("plan.toml"), PLAN.replace(from, to)).unwrap();

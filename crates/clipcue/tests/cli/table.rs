@@ -10,7 +10,7 @@ impl Sandbox {
         let mut result = json!({
             "protocol": "base-to-novel", "dataset": dataset, "method": method, "seed": seed,
             "scores": {"base": base, "novel": novel}, "partial": false, "shots": 16, "backbone": "vit-b16",
-            "precision": "fp32", "recipe": "0", "settings": {}, "changes": {}, "concepts": [], "remarks": [],
+            "precision": "fp32", "recipe": "0", "tests": {}, "settings": {}, "changes": {}, "concepts": [], "remarks": [],
             "training_seconds": 1, "testing_seconds": 1, "folder": "",
         });
         result.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -87,7 +87,8 @@ fn plots_order_their_values_and_names_stay_text() {
     let places = ["16", "256", "1024"].map(|label| svg.find(&format!("\n{label}\n")).unwrap());
     assert!(places.is_sorted() && svg.contains("=&lt;b&gt;&amp;"), "{svg}");
     sandbox.assert_refused("table results --plot k.svg", &["differ in shots"]);
-    sandbox.assert_refused("table results --plot results/0/result.json --against k", &["not a clipcue plot"]);
+    fs::write(sandbox.path("logo.svg"), "<svg/>").unwrap();
+    sandbox.assert_refused("table results --plot logo.svg --against k", &["not a clipcue plot"]);
 }
 
 #[test]

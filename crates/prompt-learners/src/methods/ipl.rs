@@ -204,6 +204,10 @@ impl Learner for Ipl {
         Ok(Notes { concepts, remarks })
     }
 
+    fn check_files(&self, _: &Dataset) -> Result<()> {
+        if self.settings.concepts == Source::Splice { self.vocabulary().map(drop) } else { Ok(()) }
+    }
+
     fn check_unseen(&self, test_images: &[Sample]) -> Result<()> {
         let Source::File(path) = &self.settings.concepts else { return Ok(()) };
         Ok(self.sae_source(path)?.sae().check_unseen(test_images)?)

@@ -130,6 +130,10 @@ impl Learner for MsgCoOp {
         Ok(Notes { remarks, ..Notes::default() })
     }
 
+    fn check_files(&self, data: &Dataset) -> Result<()> {
+        self.settings.descriptions.iter().try_for_each(|path| Descriptions::read(path, data).map(drop))
+    }
+
     fn scorer(&self) -> Scorer<'_> {
         averaged(&self.features())
     }
