@@ -129,7 +129,7 @@ impl Model {
             let rate = training.rate(epoch - 1);
             unread.push(trainer.step(images, upload(&labels, clip.device()), rate)?);
             let step = trainer.steps;
-            if step % steps_per_epoch != 0 && clock.elapsed() < READ_EVERY {
+            if !step.is_multiple_of(steps_per_epoch) && clock.elapsed() < READ_EVERY {
                 continue;
             }
             let read = Vec::from_iter(unread.drain(..).map(|loss| loss.read()));
@@ -146,7 +146,7 @@ impl Model {
             }
 
             let _frozen = tch::no_grad_guard();
-            if step % steps_per_epoch == 0 {
+            if step.is_multiple_of(steps_per_epoch) {
                 trainer.learner.end_epoch(epoch);
                 if training.keep_epoch == Some(epoch) {
                     kept = Some(self.snapshot());
