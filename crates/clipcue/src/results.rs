@@ -1,7 +1,7 @@
 //! The tables of a folder of runs, in each format.
 
 use anyhow::Result;
-use metrics::{Table, latex_text, markdown_text, terminal_text};
+use metrics::{Table, markdown_text, terminal_text};
 use protocols::{Conditions, Protocol, Results, Row, Section};
 use serde_json::{Value, json};
 
@@ -26,18 +26,13 @@ pub fn print(results: &Results, format: Format, published: bool, output: Output)
     let parts = results.sections.iter().map(|section| {
         let published = published && section.rows.iter().any(|row| !row.published.is_empty());
         let (title, table, notes) = (title(section), table(section, published), notes(section, published));
-        let notes = |escape: fn(&str) -> String| Vec::from_iter(notes.iter().map(|note| escape(note))).join("\n");
+        let escaped = |escape: fn(&str) -> String| Vec::from_iter(notes.iter().map(|note| escape(note))).join("\n");
         match format {
-            Format::Md => format!("**{}**\n\n{}\n\n{}", markdown_text(&title), table.markdown(), notes(markdown_text)),
-            Format::Latex => {
-                let caption = format!("{}.\n{}", latex_text(&title), notes(latex_text));
-                format!(
-                    "\\begin{{table}}\n\\centering\n{}\n\\caption{{{}}}\n\\end{{table}}",
-                    table.latex(),
-                    caption.trim()
-                )
+            Format::Md => {
+                format!("**{}**\n\n{}\n\n{}", markdown_text(&title), table.markdown(), escaped(markdown_text))
             }
-            _ => format!("{}\n{table}\n{}", terminal_text(&title), notes(terminal_text)),
+            Format::Latex => table.latex(&[vec![format!("{title}.")], notes].concat()),
+            _ => format!("{}\n{table}\n{}", terminal_text(&title), escaped(terminal_text)),
         }
     });
     output.text(&Vec::from_iter(parts.map(|part| part.trim_end().to_owned())).join("\n\n"))

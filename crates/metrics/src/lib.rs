@@ -14,7 +14,7 @@ mod spread;
 mod table;
 
 pub use confusion::Confusion;
-pub use escape::{latex_text, markdown_text, terminal_text};
+pub use escape::{markdown_text, terminal_text};
 pub use score::{accuracy, harmonic_mean};
 pub use spread::Spread;
 pub use table::Table;

@@ -4,7 +4,9 @@ use std::fmt;
 
 use comfy_table::{CellAlignment, LineStyle, TableStyle};
 
-use crate::{latex_text, markdown_text, terminal_text};
+use crate::{markdown_text, terminal_text};
+
+mod latex;
 
 const LIGHT_RULE: LineStyle = LineStyle::none().fill('─').junction('─');
 const STYLE: TableStyle = TableStyle::new().header_separator(LIGHT_RULE);
@@ -30,30 +32,13 @@ impl Table {
 
     /// A pipe table, in which every cell shows as the text that it is.
     pub fn markdown(&self) -> String {
-        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let line = |cells: &Vec<String>| {
+            format!("| {} |", Vec::from_iter(cells.iter().map(|cell| markdown_text(cell))).join(" | "))
+        };
         let rule = (0..self.header.len()).map(|column| if self.holds_numbers(column) { "---:" } else { "---" });
-        let mut lines = Vec::from_iter(self.escaped(markdown_text).map(line));
+        let mut lines = Vec::from_iter(std::iter::once(&self.header).chain(&self.rows).map(line));
         lines.insert(1, format!("|{}|", Vec::from_iter(rule).join("|")));
         lines.join("\n")
-    }
-
-    /// A `tabular` that needs no package, in which every cell shows as the text that it is.
-    pub fn latex(&self) -> String {
-        let columns = (0..self.header.len()).map(|column| if self.holds_numbers(column) { 'r' } else { 'l' });
-        // Without the braces, a cell's [ or * would be read as part of the line break before it.
-        let guarded = |line: String| if line.starts_with(['[', '*']) { format!("{{}}{line}") } else { line };
-        let mut lines = Vec::from_iter(self.escaped(latex_text).map(|cells| guarded(cells.join(" & ")) + r" \\"));
-        lines.insert(1, r"\hline".into());
-        format!(
-            "\\begin{{tabular}}{{{}}}\n\\hline\n{}\n\\hline\n\\end{{tabular}}",
-            String::from_iter(columns),
-            lines.join("\n")
-        )
-    }
-
-    /// The header and the rows.
-    fn escaped(&self, escape: fn(&str) -> String) -> impl Iterator<Item = Vec<String>> {
-        std::iter::once(&self.header).chain(&self.rows).map(move |row| row.iter().map(|cell| escape(cell)).collect())
     }
 
     fn holds_numbers(&self, column: usize) -> bool {
@@ -119,17 +104,6 @@ mod tests {
             r"| \\input{x} 5% \& \$y\$ #\~^ | – |",
         ];
         assert_eq!(Vec::from_iter(table.markdown().lines()), markdown);
-        let latex = [
-            r"\begin{tabular}{lr}",
-            r"\hline",
-            r"name & score \\",
-            r"\hline",
-            r"{}[a](b) \textbar{} \textless{}i\textgreater{}x\_y\textless{}/i\textgreater{} \_z\_\textbackslash{}n & 7.25 $\pm$ 0.10$^\dagger$ \\",
-            r"\textbackslash{}input\{x\} 5\% \& \$y\$ \#\textasciitilde{}\textasciicircum{} & -- \\",
-            r"\hline",
-            r"\end{tabular}",
-        ];
-        assert_eq!(Vec::from_iter(table.latex().lines()), latex);
     }
 
     #[test]
