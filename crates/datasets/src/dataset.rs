@@ -62,6 +62,14 @@ impl Dataset {
         self
     }
 
+    /// Fails if it has one class, on which every model scores 100%.
+    pub fn require_two_classes(&self) -> Result<()> {
+        match &self.classes[..] {
+            [class] => Err(Error::OneClass { id: self.id.clone(), class: class.clone() }),
+            _ => Ok(()),
+        }
+    }
+
     /// The first half of the classes, rounded up, and the rest. Each half's labels start at 0.
     pub fn base_and_novel(&self) -> Result<(Dataset, Dataset)> {
         let refuse = |problem| Err(Error::NoBaseAndNovel { id: self.id.clone(), problem });

@@ -64,6 +64,12 @@ pub enum Error {
     )]
     TooManyClasses { path: PathBuf, count: usize },
 
+    /// A dataset leaves nothing to choose among.
+    #[error(
+        "`{id}` has only the class {class:?}, and a classifier needs two. Give the folder that holds the class folders"
+    )]
+    OneClass { id: String, class: String },
+
     /// A dataset cannot be halved into base and novel classes.
     #[error("`{id}` cannot be split into base and novel classes: {problem}")]
     NoBaseAndNovel { id: String, problem: &'static str },

@@ -16,7 +16,7 @@ pub enum Role {
 }
 
 impl Dataset {
-    /// Lists a dataset's images. `name` is a benchmark's id under `root`, `demo`, or a folder of class folders.
+    /// Lists a dataset's images. `name` is a benchmark's id under `root` or its folder, `demo`, or a folder of class folders.
     ///
     /// Nothing is written, and the images of a split file need not exist until [`check_images`](crate::check_images).
     pub fn open(name: &str, root: Option<&Path>, role: Role) -> Result<Dataset> {
@@ -27,6 +27,8 @@ impl Dataset {
             benchmark.open(root, role)?
         } else if name == demo::ID {
             demo::open()
+        } else if let Some((benchmark, root)) = Benchmark::at(Path::new(name)) {
+            benchmark.open(&root, role)?
         } else if Path::new(name).is_dir() {
             folder::open(Path::new(name), role)?
         } else {

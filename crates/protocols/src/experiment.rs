@@ -122,6 +122,7 @@ impl Experiment {
     fn open(&self, names: &[String], role: Role) -> Result<Vec<Dataset>> {
         let open = |name: &String| {
             let dataset = Dataset::open(name, self.root.as_deref(), role)?;
+            dataset.require_two_classes()?;
             Ok(dataset.with_test_per_class(self.test_per_class.unwrap_or(usize::MAX)))
         };
         let datasets: Vec<Dataset> = names.iter().map(open).collect::<Result<_>>()?;

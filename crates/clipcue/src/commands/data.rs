@@ -99,10 +99,12 @@ struct Contents {
 impl<'a> FolderReport<'a> {
     fn of(dataset: &'a str) -> Self {
         let (error, contents) = match Dataset::open(dataset, None, Role::TrainAndTest) {
-            Ok(Dataset { classes, train, val, test, split, .. }) => (
-                check_images(train.iter().chain(&val).chain(&test)).err(),
-                Some(Contents { classes, train: train.len(), val: val.len(), test: test.len(), split }),
-            ),
+            Ok(data) => {
+                let choice = data.require_two_classes();
+                let Dataset { classes, train, val, test, split, .. } = data;
+                let error = choice.and_then(|()| check_images(train.iter().chain(&val).chain(&test))).err();
+                (error, Some(Contents { classes, train: train.len(), val: val.len(), test: test.len(), split }))
+            }
             Err(error) => (Some(error), None),
         };
         Self { dataset, problem: error.map(|error| error.to_string()), contents }

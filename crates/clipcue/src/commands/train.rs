@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clip_core::{Clip, Progress};
 use datasets::{Dataset, Role};
 use indicatif::HumanDuration;
@@ -51,12 +51,7 @@ impl Arguments {
     pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
         let clock = Instant::now();
         let all = Dataset::open(&self.data, self.root.as_deref(), Role::Source)?;
-        ensure!(
-            all.classes.len() > 1,
-            "{} has only the class {:?}, and a classifier needs two",
-            self.data,
-            all.classes[0]
-        );
+        all.require_two_classes()?;
         let available = all.train.len();
         let mut data = all.with_shots(self.shots, self.seed);
         // Base-to-novel's recipes are the short ones, and are made to keep a model good at new names.

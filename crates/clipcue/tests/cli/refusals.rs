@@ -25,6 +25,23 @@ fn missing_data_is_named() {
 }
 
 #[test]
+fn one_class_is_never_scored() {
+    let sandbox = Sandbox::new();
+    sandbox.write_photos("lone", &["cat"]);
+    sandbox.assert_refused("run few-shot --datasets lone", &["lone", "needs two"]);
+    sandbox.assert_refused("run cross-dataset --source demo --targets lone", &["lone", "needs two"]);
+    assert!(!sandbox.command("data check --datasets lone").output().unwrap().status.success());
+}
+
+#[test]
+fn a_benchmarks_folder_is_the_benchmark_and_not_class_folders() {
+    let sandbox = Sandbox::new();
+    sandbox.write_benchmark(NAMES);
+    let run = |data: &str| sandbox.json(&format!("run few-shot --method zero-shot --backbone tiny --datasets {data}"));
+    assert_eq!(run("data/eurosat/")[0]["recipe"], run("eurosat --root data")[0]["recipe"]);
+}
+
+#[test]
 fn unknown_names_are_refused_with_the_known_ones() {
     let sandbox = Sandbox::new();
     sandbox.write_benchmark(NAMES);

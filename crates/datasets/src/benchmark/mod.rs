@@ -63,6 +63,17 @@ impl Benchmark {
         BENCHMARKS.iter().find(|benchmark| benchmark.id == id)
     }
 
+    /// The benchmark whose own folder `path` is, and its data root. Read as class folders, it would score nonsense.
+    pub(crate) fn at(path: &Path) -> Option<(&'static Benchmark, PathBuf)> {
+        let path = std::path::absolute(path).ok()?;
+        let is_there = |benchmark: &&Benchmark| {
+            path.ends_with(benchmark.folder)
+                && path.join(benchmark.class_file().0).is_file()
+                && path.join(benchmark.image_base).is_dir()
+        };
+        Some((BENCHMARKS.iter().find(is_there)?, path.parent()?.into()))
+    }
+
     /// False for ImageNet's four variants, which are only tested on.
     pub fn has_training_split(&self) -> bool {
         !matches!(self.layout, Layout::WordNetFolders | Layout::NumberedFolders)
