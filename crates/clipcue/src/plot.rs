@@ -16,6 +16,11 @@ pub const MARK: &str = "<!-- Drawn by clipcue -->";
 const PANEL: (u32, u32) = (560, 340);
 const LEGEND_LINE: u32 = 18;
 const COLUMNS: usize = 3;
+/// All dark enough to show on white. The first seven are Okabe and Ito's, for readers who are colour-blind.
+const COLOURS: [u32; 12] = [
+    0x0072b2, 0xd55e00, 0x009e73, 0xcc79a7, 0x000000, 0xe69f00, 0x56b4e9, 0x882255, 0x999933, 0x332288, 0x777777,
+    0x8c510a,
+];
 
 struct Panel<'a> {
     section: &'a Section,
@@ -115,7 +120,9 @@ impl<'a> Panel<'a> {
         mesh.label_style(("sans-serif", 14)).x_desc(key).y_desc(format!("{score}, %")).draw()?;
 
         for ((variant, points), line) in self.lines.iter().zip(0..) {
-            let colour = Palette99::pick(variants.binary_search(&variant).unwrap_or(0)).to_rgba();
+            let [_, red, green, blue] =
+                COLOURS[variants.binary_search(&variant).unwrap_or(0) % COLOURS.len()].to_be_bytes();
+            let colour = RGBColor(red, green, blue);
             let placed =
                 || points.iter().filter_map(|(value, row)| Some(((place(value), row.overall()?), row.short_of_seeds)));
             chart.draw_series(LineSeries::new(placed().map(|(at, _)| at), colour.stroke_width(2)))?;

@@ -86,6 +86,7 @@ fn table(section: &Section, published: bool) -> Table {
         });
         let theirs = (0..names.len()).filter(|_| published).map(|score| figure(&with_overall(&row.published), score));
         let shots = if row.variant.shots == 0 { "all".into() } else { row.variant.shots.to_string() };
+        let shots = shots + if row.short_of_shots { "‡" } else { "" };
         let n = match (seeds(row), row.short_of_seeds) {
             (0, _) => MISSING.into(),
             (n, short) => format!("{n}{}", if short { "†" } else { "" }),
@@ -100,6 +101,7 @@ fn notes(section: &Section, published: bool) -> Vec<String> {
     let (averaged, protocol) = (any(|row| row.dataset.is_none()), section.conditions.protocol);
     let notes = [
         (any(|row| row.short_of_seeds), "† Fewer seeds than other rows have."),
+        (any(|row| row.short_of_shots), "‡ Some classes have fewer training images."),
         (any(|row| row.scores.is_empty()), "– No finished run. An average needs every dataset."),
         (averaged && protocol == Protocol::BaseToNovel, "An average's HM is that of its base and novel."),
         (averaged && any(|row| row.dataset.as_deref() == Some("source")), "Averages leave the source out."),
@@ -125,7 +127,7 @@ fn print_records(results: &Results, published: bool, output: Output) -> Result<(
                 "dataset": dataset_name(row), "method": row.variant.to_string(), "score": name,
                 "shots": row.variant.shots, "n": seeds(row), "mean": means(row).get(score),
                 "deviation": deviation(row, score), "short_of_seeds": row.short_of_seeds,
-                "partial": test_per_class.is_some(), "test_per_class": test_per_class,
+                "partial": test_per_class.is_some(), "test_per_class": test_per_class, "short_of_shots": row.short_of_shots,
             });
             if published {
                 record["published"] = json!(with_overall(&row.published).get(score));

@@ -30,6 +30,7 @@ pub fn latex_text(text: &str) -> String {
         '>' => r"\textgreater{}".into(),
         '±' => r"$\pm$".into(),
         '†' => r"$^\dagger$".into(),
+        '‡' => r"$^\ddagger$".into(),
         '–' => "--".into(),
         _ => c.to_string(),
     };

@@ -66,7 +66,7 @@ impl fmt::Display for Table {
 /// True of `12`, `1,649`, `95.60 ± 0.31`, `40%` and `71.2*`, but not of `2012 Acura TL Sedan`.
 fn starts_with_number(cell: &str) -> bool {
     let mut words = cell.split_whitespace();
-    let number = words.next().unwrap_or_default().trim_end_matches(['%', '*', '†']).replace(',', "");
+    let number = words.next().unwrap_or_default().trim_end_matches(['%', '*', '†', '‡']).replace(',', "");
     let is_unit_or_spread = |word: &str| word.chars().filter(|c| c.is_alphabetic()).count() <= 2;
     number.parse::<f64>().is_ok() && words.all(is_unit_or_spread)
 }

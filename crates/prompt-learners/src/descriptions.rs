@@ -26,6 +26,11 @@ impl Descriptions {
     pub fn read(path: &Path, data: &Dataset) -> Result<Self> {
         let name = Benchmark::find(&data.id).map_or(data.id.as_str(), |benchmark| benchmark.name);
         let path = if path.is_dir() { path.join(format!("{name}.json")) } else { path.to_owned() };
+        if !path.exists() {
+            let cause =
+                "there are no descriptions here. Paths start at the working folder; `clipcue describe` makes the file";
+            return Err(clip_core::Error::file(&path, cause).into());
+        }
         let malformed = |cause| format!("expected a JSON object from class names to lists of sentences: {cause}");
         let sentences = serde_json::from_str(&read_text(&path)?);
         Ok(Self { sentences: sentences.map_err(|cause| clip_core::Error::file(&path, malformed(cause)))?, path })

@@ -99,7 +99,8 @@ impl Override {
     /// Sets `key` to `value`. The text "null" unsets a setting that can be unset, since TOML has no null.
     pub fn new(key: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
-        let readings = (value == "null").then_some(Value::Null).into_iter().chain([value]).collect();
+        let lower = value.as_str().map(|text| text.to_lowercase().into());
+        let readings = (value == "null").then_some(Value::Null).into_iter().chain([value]).chain(lower).collect();
         Self { key: key.trim().to_lowercase().replace('-', "_"), readings }
     }
 

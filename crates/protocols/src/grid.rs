@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clip_core::{Precision, read_text};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use prompt_learners::{Override, Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -48,6 +49,12 @@ pub struct PlanOptions {
     pub root: Option<PathBuf>,
     /// Where the runs' folders go.
     pub out: PathBuf,
+    /// The only ones of the plan's methods to run. Empty means all.
+    pub methods: Vec<String>,
+    /// For every grid: its datasets, or its targets in a transfer protocol.
+    pub datasets: Option<Vec<String>>,
+    /// For every grid.
+    pub seeds: Option<Vec<u32>>,
     /// For every run.
     pub backbone: Option<String>,
     /// For every run.
@@ -94,16 +101,26 @@ pub fn read_plan(path: &Path, options: &PlanOptions, registry: &Registry) -> Res
     let mut shared: toml::Table = toml::from_str(&read_text(path)?).map_err(|cause| refuse(cause.to_string()))?;
     let grids = shared.remove("grid").map(toml::Value::try_into::<Vec<toml::Table>>).transpose();
     let grids = grids.map_err(|_| refuse("begin each grid with [[grid]]".into()))?.filter(|grids| !grids.is_empty());
-    let (mut jobs, mut room) = (Vec::new(), MAX_RUNS);
-    for (own, number) in grids.unwrap_or_else(|| vec![toml::Table::new()]).into_iter().zip(1..) {
+    let (mut jobs, mut planned, mut room) = (Vec::new(), Vec::new(), MAX_RUNS);
+    let place = |number| if grids.is_some() { format!("grid {number}: ") } else { String::new() };
+    for (own, number) in grids.clone().unwrap_or_else(|| vec![toml::Table::new()]).into_iter().zip(1..) {
         let grid = merged(shared.clone(), own).try_into::<Grid>().map_err(|cause| {
             let hint = "Lists go in brackets, as in shots = [4], and settings in a table, as in set = { epochs = 5 }";
             Error::Unsuitable(format!("{}. {hint}", cause.to_string().trim_end().replace('\n', " ")))
         });
+        planned.extend(grid.iter().flat_map(|grid| grid.methods.clone()));
         let expanded = grid.and_then(|grid| grid.expand(options, registry, &mut room));
-        jobs.extend(expanded.map_err(|cause| refuse(format!("grid {number}: {cause}")))?);
+        jobs.extend(expanded.map_err(|cause| refuse(format!("{}{cause}", place(number))))?);
+    }
+    if let Some(method) = options.methods.iter().find(|method| !is_among(method, &planned)) {
+        let planned = planned.iter().unique().join(", ");
+        return Err(refuse(format!("it has no run of {method}. Its methods are {planned}")));
     }
     Ok(jobs)
+}
+
+fn is_among(method: &str, methods: &[String]) -> bool {
+    methods.iter().any(|other| other.eq_ignore_ascii_case(method))
 }
 
 /// `own` over `shared`. Their `set` and `vary` tables add up.
@@ -119,8 +136,16 @@ fn merged(mut shared: toml::Table, own: toml::Table) -> toml::Table {
 
 impl Grid {
     /// `room` is how many runs the plan may still have.
-    fn expand(self, options: &PlanOptions, registry: &Registry, room: &mut usize) -> Result<Vec<Job>> {
+    fn expand(mut self, options: &PlanOptions, registry: &Registry, room: &mut usize) -> Result<Vec<Job>> {
         let protocol: Protocol = self.protocol.parse().map_err(|cause| Error::setting("protocol", cause))?;
+        match options.datasets.clone() {
+            Some(names) if protocol.is_transfer() => self.targets = names,
+            names => self.datasets = names.or(self.datasets),
+        }
+        let canonical = |key: &str| Override::new(key, Value::Null).key().to_owned();
+        let is_overridden = |key: &str| options.overrides.iter().any(|change| change.key() == canonical(key));
+        self.set.retain(|key, _| !is_overridden(key));
+        self.vary.retain(|key, _| !is_overridden(key));
         let datasets = match (protocol.is_transfer(), self.datasets, self.source) {
             (true, None, source) => vec![source.unwrap_or_else(|| "imagenet".into())],
             (false, Some(datasets), None) => datasets,
@@ -128,7 +153,8 @@ impl Grid {
             (false, _, Some(_)) => Err(Error::Unsuitable(format!("{protocol} takes datasets, not a source")))?,
             (false, None, None) => Err(Error::Unsuitable(format!("{protocol} needs datasets")))?,
         };
-        let (seeds, shots) = (self.seeds.unwrap_or_else(|| vec![1, 2, 3]), self.shots.unwrap_or_else(|| vec![16]));
+        let seeds = options.seeds.clone().or(self.seeds).unwrap_or_else(|| vec![1, 2, 3]);
+        let shots = self.shots.unwrap_or_else(|| vec![16]);
         let axes = [
             ("methods", self.methods.len()),
             ("datasets", datasets.len()),
@@ -145,14 +171,12 @@ impl Grid {
         let precision =
             self.precision.as_deref().unwrap_or("auto").parse().map_err(|cause| Error::setting("precision", cause))?;
         let backbone = options.backbone.clone().or(self.backbone).unwrap_or_else(|| "vit-b16".into());
-        let canonical = |key: &str| Override::new(key, Value::Null).key().to_owned();
-        let is_overridden = |key: &str| options.overrides.iter().any(|change| change.key() == canonical(key));
-        let is_set = |key: &&String| is_overridden(key) || self.set.keys().any(|set| canonical(set) == canonical(key));
+        let is_set = |key: &&String| self.set.keys().any(|set| canonical(set) == canonical(key));
         if let Some(key) = self.vary.keys().find(is_set) {
             return Err(Error::setting(key, "it is both set and varied"));
         }
-        let combinations =
-            combinations(self.set.into_iter().filter(|(key, _)| !is_overridden(key)).collect(), &self.vary);
+        let combinations = combinations(self.set, &self.vary);
+        self.methods.retain(|method| options.methods.is_empty() || is_among(method, &options.methods));
         let mut jobs = Vec::new();
         for (dataset, method, &shots, settings) in itertools::iproduct!(&datasets, &self.methods, &shots, &combinations)
         {

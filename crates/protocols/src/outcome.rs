@@ -36,6 +36,9 @@ pub struct Outcome {
     pub test_per_class: Option<usize>,
     /// Training images a class. 0 means all.
     pub shots: usize,
+    /// Whether some class had fewer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub short_of_shots: bool,
     /// The backbone's name.
     pub backbone: String,
     /// That of the frozen towers.

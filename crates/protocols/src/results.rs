@@ -59,6 +59,8 @@ pub struct Row {
     pub scores: Vec<Spread>,
     /// Whether it rests on fewer seeds than another row of its table.
     pub short_of_seeds: bool,
+    /// Whether some class had fewer training images than its shots.
+    pub short_of_shots: bool,
     /// The same scores as published for the method's own recipe, if there are any for these conditions.
     pub published: Vec<f64>,
 }
@@ -109,6 +111,7 @@ impl Conditions {
 /// The scores of one recipe on one dataset, by seed, so that a copied run counts once.
 struct Cell<'a> {
     settings: &'a Map<String, Value>,
+    short_of_shots: bool,
     seeds: BTreeMap<u32, Vec<f64>>,
 }
 
@@ -135,6 +138,7 @@ impl Section {
                     settings: cell.map(|cell| cell.settings.clone()).unwrap_or_default(),
                     scores: (0..).map_while(spread).collect(),
                     short_of_seeds: cell.is_some() && Some(seeds.len()) < most_seeds,
+                    short_of_shots: cell.is_some_and(|cell| cell.short_of_shots),
                     published: published(&conditions, variant, dataset),
                 }
             }));
@@ -176,7 +180,11 @@ fn cells(outcomes: &[Outcome]) -> BTreeMap<String, Cells<'_>> {
                 let recipes = recipes.entry((dataset, variant.clone())).or_default();
                 recipes
                     .entry(recipe)
-                    .or_insert_with(|| Cell { settings, seeds: BTreeMap::new() })
+                    .or_insert_with(|| Cell {
+                        settings,
+                        short_of_shots: outcome.short_of_shots,
+                        seeds: BTreeMap::new(),
+                    })
                     .seeds
                     .insert(*seed, scores);
             }
@@ -228,6 +236,7 @@ fn average(rows: &[&Row]) -> Option<Row> {
         variant: first.variant.clone(),
         settings: first.settings.clone().into_iter().filter(shared).collect(),
         short_of_seeds: !scores.is_empty() && rows.iter().any(|row| row.short_of_seeds),
+        short_of_shots: rows.iter().any(|row| row.short_of_shots),
         scores,
         published: (0..).map_while(|score| mean(&|row| row.published.get(score).copied())).collect(),
     })

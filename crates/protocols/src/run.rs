@@ -97,6 +97,7 @@ pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Exper
     let finish = |Trained { run, record, model, kept, seconds }| {
         let concepts = model.notes().concepts.iter().filter(|concept| concept.activation > 0.0);
         let selection = model.learner(model.classes())?.selection();
+        let too_few = run.task.too_few(experiment.shots);
         let outcome = Outcome {
             protocol: experiment.protocol,
             dataset: run.task.training.id.clone(),
@@ -108,6 +109,7 @@ pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Exper
             partial: experiment.test_per_class.is_some(),
             test_per_class: experiment.test_per_class,
             shots: experiment.shots,
+            short_of_shots: too_few.is_some(),
             backbone: clip.name().into(),
             precision: clip.runtime().precision,
             recipe: record.identity.clone(),
@@ -117,7 +119,7 @@ pub(crate) fn test_together(seeds: Vec<Trained>, clip: &Clip, experiment: &Exper
             concepts: concepts.take(TOP_CONCEPTS).cloned().collect(),
             attention_entropy: selection.as_ref().map(Selection::attention_entropy),
             token_similarity: selection.as_ref().and_then(Selection::token_similarity),
-            remarks: model.notes().remarks.iter().cloned().chain(run.task.too_few(experiment.shots)).collect(),
+            remarks: model.notes().remarks.iter().cloned().chain(too_few).collect(),
             training_seconds: seconds,
             testing_seconds,
             folder: record.folder(),

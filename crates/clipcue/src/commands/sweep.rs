@@ -14,8 +14,9 @@ use crate::slurm;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   clipcue sweep plans/base-to-novel.toml --root DATA --out runs --dry-run
+  clipcue sweep plans/base-to-novel.toml --root DATA --datasets eurosat,dtd --methods ipl,mmrl --seeds 1
   clipcue sweep plans/base-to-novel.toml --root DATA --out runs --devices cuda:0,cuda:1
-  clipcue sweep plans/base-to-novel.toml --root DATA --out runs --device cuda --slurm -- --gres gpu:1 --time 4:00:00")]
+  clipcue sweep plans/base-to-novel.toml --root DATA --out runs --devices cuda --slurm -- --gres gpu:1 --time 4:00:00")]
 pub struct Arguments {
     /// A TOML file of methods, datasets, seeds, shots and settings
     plan: PathBuf,
@@ -29,7 +30,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "slurm")]
     dry_run: bool,
     /// One worker on each: auto, cpu, cuda or cuda:N. Name a device twice for two
-    #[arg(long, alias = "device", value_delimiter = ',', default_value = "auto", value_name = "A,B")]
+    #[arg(long, visible_alias = "device", value_delimiter = ',', default_value = "auto", value_name = "A,B")]
     devices: Vec<String>,
     /// Submit the unfinished runs as a Slurm job array
     #[arg(long)]
@@ -37,6 +38,15 @@ pub struct Arguments {
     /// Options for sbatch
     #[arg(last = true)]
     sbatch: Vec<String>,
+    /// Only these of the plan's methods
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    methods: Vec<String>,
+    /// In place of the plan's datasets, or of its targets in a transfer protocol
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    datasets: Option<Vec<String>>,
+    /// In place of the plan's
+    #[arg(long, value_delimiter = ',', value_name = "1,2")]
+    seeds: Option<Vec<u32>>,
     /// In place of the plan's
     #[arg(long)]
     backbone: Option<String>,
@@ -53,9 +63,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(self, registry: &Registry, output: Output) -> Result<()> {
         ensure!(self.slurm || self.sbatch.is_empty(), "options after -- are for sbatch, and need --slurm");
-        let Self { out, root, backbone, precision, test_per_class, .. } = self;
+        let Self { out, root, methods, datasets, seeds, backbone, precision, test_per_class, .. } = self;
+        ensure!(!out.is_file(), "--out {} is a file. Give a folder", out.display());
+        let overrides = self.settings.overrides()?;
         let options =
-            PlanOptions { out, root, backbone, precision, test_per_class, overrides: self.settings.overrides()? };
+            PlanOptions { out, root, methods, datasets, seeds, backbone, precision, test_per_class, overrides };
         let mut jobs = read_plan(&self.plan, &options, registry)?;
         // The precision is part of a run's identity, so it must not depend on which worker or node takes the run.
         let first = match &self.devices[0] {
@@ -70,7 +82,7 @@ impl Arguments {
         ensure!(!self.slurm || self.devices.len() == 1, "under Slurm each run has one device");
         let runtime = crate::runtime("cpu")?;
         let tally = Tally::of(&jobs, registry, output, |sweep| sweep.survey(&runtime))?;
-        eprintln!("{} to do, {} finished, {} cannot run", tally.waiting.len(), tally.kept, tally.failures.len());
+        eprintln!("{} to do, {} kept, {} failed", tally.waiting.len(), tally.kept, tally.failures.len());
         if self.dry_run {
             return Ok(());
         }
@@ -99,7 +111,7 @@ fn run(jobs: &[Job], devices: &[String], registry: &Registry, output: Output) ->
     // There is one progress bar.
     runtimes[1..].iter_mut().for_each(|runtime| runtime.progress = Arc::new(Silent));
     let tally = Tally::of(jobs, registry, output, |sweep| sweep.run(&runtimes))?;
-    eprintln!("{} done, {} finished before or elsewhere, {} failed", tally.done, tally.kept, tally.failures.len());
+    eprintln!("{} done, {} kept, {} failed", tally.done, tally.kept, tally.failures.len());
     tally.require_no_failure()
 }
 

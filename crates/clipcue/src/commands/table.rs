@@ -50,7 +50,8 @@ impl Arguments {
             && results.sections.iter().flat_map(|section| &section.rows).all(|row| row.published.is_empty())
         {
             eprintln!(
-                "No published figure fits: the papers use vit-b16, the benchmarks, and 16 shots outside few-shot"
+                "No published figure fits: they are for unchanged methods on vit-b16 and the benchmarks, with 16 shots \
+                 outside few-shot"
             );
         }
         results::print(&results, self.format, self.published, output)

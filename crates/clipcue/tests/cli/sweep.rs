@@ -167,6 +167,35 @@ fn a_wrong_plan_is_refused_before_any_run() {
 }
 
 #[test]
+fn flags_narrow_a_plan_and_win_over_it() {
+    let sandbox = Sandbox::with_plan(PLAN);
+    sandbox.write_photos("photos", &["cat", "dog", "cow", "hen"]);
+    let runs = |flags: &str| {
+        Vec::from_iter(
+            sandbox.json(&format!("sweep plan.toml --dry-run {flags}")).iter().map(|line| line["run"].clone()),
+        )
+    };
+    let narrowed = runs("--methods MMRL --datasets photos --seeds 5 --set alpha=0.5");
+    assert_eq!(narrowed, ["base-to-novel, photos, tiny, mmrl epochs=2, 2-shot, seed 5"]);
+    sandbox.assert_refused("sweep plan.toml --methods ipl", &["no run of ipl", "zero-shot, mmrl, maple"]);
+    sandbox.assert_refused("sweep plan.toml --dry-run --out plan.toml", &["is a file"]);
+
+    let plan = "protocol = 'cross-dataset'\nmethods = ['zero-shot']\nsource = 'demo'\nset = { optimizer = 'AdamW' }";
+    fs::write(sandbox.path("plan.toml"), plan).unwrap();
+    let lines = sandbox.json("sweep plan.toml --datasets photos --seeds 1 --backbone tiny");
+    assert_eq!(Vec::from_iter(lines[0]["scores"].as_object().unwrap().keys()), ["source", "photos"]);
+}
+
+#[test]
+fn the_table_marks_shots_that_a_class_did_not_have() {
+    let sandbox =
+        Sandbox::with_plan("protocol = 'few-shot'\nmethods = ['zero-shot']\ndatasets = ['demo']\nshots = [16, 17]");
+    sandbox.stdout("sweep plan.toml --backbone tiny --seeds 1");
+    let table = sandbox.stdout("table runs --format md");
+    assert!(table.contains("| 16 | 1 |") && table.contains("| 17‡ | 1 |") && table.contains("‡ Some"), "{table}");
+}
+
+#[test]
 fn every_shipped_plan_expands() {
     let plans = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plans");
     let runs = |plan: &Path| -> usize {

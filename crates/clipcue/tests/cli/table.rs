@@ -41,8 +41,8 @@ fn the_table_follows_the_fields_rules_and_marks_what_is_missing() {
     let (_, partial) = table.split_once("(partial: at most 5 test images a class)").unwrap();
     assert!(partial.contains("| dtd | maple | 16 | 1 | 60.00 |"), "{table}");
     let csv = sandbox.stdout("table results --format csv");
-    assert!(csv.contains("eurosat,coop,novel,16,2,40.00,20.00,false,false,\n"), "{csv}");
-    assert!(csv.contains("average,maple,HM,16,0,,,false,false,\n"), "{csv}");
+    assert!(csv.contains("eurosat,coop,novel,16,2,40.00,20.00,false,false,,false\n"), "{csv}");
+    assert!(csv.contains("average,maple,HM,16,0,,,false,false,,false\n"), "{csv}");
 }
 
 #[test]
@@ -63,6 +63,16 @@ fn the_published_figures_average_to_the_papers_own() {
     for (line, printed) in averages.zip(printed) {
         assert!(line["mean"] == 50.0 && (line["published"].as_f64().unwrap() - printed).abs() < 0.015, "{line}");
     }
+}
+
+#[test]
+fn an_ablation_stands_beside_no_published_figure() {
+    let sandbox = Sandbox::new();
+    for changes in [json!({"concepts": "random"}), json!({"epochs": 5}), json!({"selector": "paper"})] {
+        sandbox.write_result("eurosat", "ipl", 1, [50.0; 2], json!({"changes": changes}));
+    }
+    let bases = sandbox.json("table results --published").into_iter().filter(|line| line["score"] == "base");
+    assert_eq!(Vec::from_iter(bases.map(|line| line["published"].as_f64())), [None, Some(97.1), Some(97.1)]);
 }
 
 #[test]

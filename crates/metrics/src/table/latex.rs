@@ -16,8 +16,13 @@ impl Table {
         let columns = String::from_iter(numeric.iter().map(|&numeric| if numeric { 'r' } else { 'l' }));
         let header = line(self.header.iter().map(|title| stacked(title)));
         let caption = Vec::from_iter(caption.iter().map(|line| latex_text(line))).join("\n");
-        let float = |rows: &[Vec<String>]| {
-            let rows = String::from_iter(rows.iter().map(|row| line(row.iter().map(|cell| wrapped(cell)))));
+        let float = |(page, rows): (usize, &[Vec<String>])| {
+            let caption = if page == 0 { &caption } else { "Continued." };
+            let lines = |rows: &[Vec<String>]| {
+                String::from_iter(rows.iter().map(|row| line(row.iter().map(|cell| wrapped(cell)))))
+            };
+            let groups = Vec::from_iter(rows.chunk_by(|a, b| a.first() == b.first()).map(lines));
+            let rows = groups.join(if groups.len() < rows.len() { "\\hline\n" } else { "" });
             // The box centres a table that is wider than the text, so that it uses both margins.
             format!(
                 "\\begin{{table*}}\n\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}\n\\makebox[\\linewidth]{{\
@@ -25,7 +30,7 @@ impl Table {
                  \\caption{{{caption}}}\n\\end{{table*}}"
             )
         };
-        Vec::from_iter(pages(&self.rows).into_iter().map(float)).join("\n\n")
+        Vec::from_iter(pages(&self.rows).into_iter().enumerate().map(float)).join("\n\n")
     }
 }
 
@@ -98,6 +103,15 @@ mod tests {
             r"\end{table*}",
         ];
         assert_eq!(Vec::from_iter(table.latex(&["100%".into(), "a_b".into()]).lines()), latex);
+    }
+
+    #[test]
+    fn rules_part_the_datasets_and_the_caption_stands_once() {
+        let mut table = Table::new(["dataset"]);
+        (0..45).for_each(|row| _ = table.row([format!("d{}", row / 15)]));
+        let latex = table.latex(&["Title".into()]);
+        assert!(latex.contains("d0 \\\\\n\\hline\nd1") && !latex.contains("d0 \\\\\n\\hline\nd0"), "{latex}");
+        assert_eq!(["Title", "Continued."].map(|caption| latex.matches(caption).count()), [1, 1]);
     }
 
     #[test]
